@@ -1,0 +1,1 @@
+"""Put results in order, assign face ids and write tracks."""

@@ -1,0 +1,1 @@
+"""Decode files and cameras, and publish their frames."""

@@ -1,0 +1,1 @@
+"""What producers, workers and the collector agree on."""

@@ -1,0 +1,1 @@
+"""Find faces and eyes, and serve the frame streams."""
