@@ -6,6 +6,8 @@ from eyestream.shared.errors import UsageError
 
 # Each face costs time in every frame; a frame with more is refused unless `max_faces` picks some.
 FACE_LIMIT = 64
+# 8K is the largest video in use; beyond it one frame takes hundreds of megabytes to decode.
+MAX_SIDE = 8192
 # Detection costs the square of how small a face may be.
 SMALLEST_EYE_DISTANCE = 0.005
 
