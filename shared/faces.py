@@ -39,6 +39,7 @@ class Face(NamedTuple):
     box: Box
     status: Literal["detected", "tracked"] = "detected"
     id: int = 0
+    signature: bytes = b""  # Bits that describe its looks, until it has an id. May be empty.
 
     @property
     def interocular_distance(self) -> float:

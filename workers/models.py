@@ -15,7 +15,11 @@ Luma = NDArray[np.uint8]  # (height, width), C-contiguous, possibly read-only.
 
 
 class Model(Protocol):
-    """Finds eyes in arrays. A model keeps nothing from one call to the next."""
+    """Finds eyes in arrays. A model keeps nothing from one call to the next.
+
+    A model whose tracks cannot drift may also have `newcomers(image, min_eye_distance, known)`:
+    `detect` without the work of confirming the faces that are known already.
+    """
 
     def detect(self, image: Luma, min_eye_distance: float) -> list[Face]:
         """Every face whose eyes are at least `min_eye_distance` pixels apart, largest first."""

@@ -1,0 +1,150 @@
+"""When to detect and when to follow, for any model."""
+
+from collections.abc import Sequence
+from math import hypot
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from eyestream.shared.errors import InputError
+from eyestream.shared.faces import Face, Sighting
+from eyestream.shared.identities import unlikeness
+from eyestream.shared.options import FACE_LIMIT, Options
+from eyestream.workers.cuts import glance
+from eyestream.workers.jit import read_only
+from eyestream.workers.models import Luma, Model
+
+# Frames between detections, so that a newcomer is seen within half a second at 25 frames a second.
+INTERVAL = 11
+# With no face to follow, or one just lost, the time saved pays for looking more often.
+EAGER_INTERVAL = 5
+# Eye distances within which two findings are one face: two heads cannot be so close.
+SAME_FACE = 0.8
+# A face whose signature changes by less than this share has not been through a cut.
+UNCHANGED = 0.15
+
+
+class Memory(NamedTuple):
+    """What one frame hands to the next."""
+
+    shape: tuple[int, ...]
+    thumbnail: bytes
+    faces: Sequence[Face]
+    wait: int  # Frames until the next detection.
+
+    def pack(self) -> bytes:
+        return bytes(msgpack.packb(self))
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Memory":
+        shape, thumbnail, faces, wait = msgpack.unpackb(data)
+        return cls(tuple(shape), thumbnail, [Face.unpack(face) for face in faces], wait)
+
+
+def step(
+    model: Model, image: Luma, memory: Memory | None, options: Options
+) -> tuple[Sighting, Memory]:
+    """The faces in one frame, going on from the memory of an earlier one."""
+    image = read_only(image)
+    if memory is None or memory.shape != image.shape:
+        memory = Memory(image.shape, b"", (), 0)
+    shape, thumbnail, before, wait = memory
+    thumbnail, cut = glance(image, thumbnail)
+    followed = model.follow(image, before) if before and (options.reuse or cut) else ()
+    # A flash, a fast pan or a change in one tile of a mosaic is no cut for a face that goes on.
+    cut = cut and not any(map(_unchanged, before, followed))
+    faces = [] if cut or not options.reuse else _distinct([face for face in followed if face])
+    wait -= 1
+    lost = len(faces) < len(before)
+    if wait <= 0 or lost or cut or not options.reuse:
+        faces = _detect(model, image, faces, options)
+        wait = INTERVAL if len(faces) >= max(len(before), 1) else EAGER_INTERVAL
+    return Sighting(faces, cut), Memory(shape, thumbnail, faces, wait)
+
+
+def track_run(
+    model: Model, frames: NDArray[np.uint8], lead: int, options: Options
+) -> list[Sighting]:
+    """The faces in `frames[lead:]`. The frames before them end the previous run.
+
+    Faces are followed forwards, then each is followed back from the frame that found it. The last
+    frame always has a detection, which the next run repeats, so the two runs agree on who is there.
+    """
+    frames = read_only(frames)
+    sightings: list[Sighting] = []
+    memory = None
+    for index, image in enumerate(frames):
+        if memory and index == len(frames) - 1:
+            memory = memory._replace(wait=0)
+        sighting, memory = step(model, image, memory, options)
+        sightings.append(sighting)
+    del sightings[:lead]
+    if options.reuse:
+        _follow_back(model, frames[lead:], sightings, options)
+    return sightings
+
+
+def _follow_back(
+    model: Model, frames: NDArray[np.uint8], sightings: list[Sighting], options: Options
+) -> None:
+    """Add each detected face to the earlier frames that missed it."""
+    added: list[Face] = []
+    for index in range(len(frames) - 1, 0, -1):
+        later, earlier = sightings[index], sightings[index - 1]
+        seeds = [face for face in later.faces if face.status == "detected"] + added
+        seeds = [] if later.cut else [seed for seed in seeds if not _among(seed, earlier.faces)]
+        added = []
+        if seeds:
+            followed = [face for face in model.follow(frames[index - 1], seeds) if face]
+            faces = _limited(_distinct([*earlier.faces, *followed]), options)
+            added = faces[len(earlier.faces) :]
+            sightings[index - 1] = Sighting(faces, earlier.cut)
+
+
+def _detect(model: Model, image: Luma, known: list[Face], options: Options) -> list[Face]:
+    """The known faces, renewed where a detection finds them again, and then the newcomers."""
+    smallest = options.min_eye_distance * min(image.shape)
+    if not hasattr(model, "newcomers"):
+        found = model.detect(image, smallest)
+    elif len(known) == options.max_faces:
+        return known
+    else:
+        found = model.newcomers(image, smallest, known)
+    renewed = [next((new for new in found if _among(new, [old])), old) for old in known]
+    return _limited(_distinct(renewed + found), options)
+
+
+def _limited(faces: list[Face], options: Options) -> list[Face]:
+    if options.max_faces is None and len(faces) > FACE_LIMIT:
+        raise InputError(
+            f"a frame shows {len(faces)} faces, and the limit is {FACE_LIMIT}: "
+            "set max faces to keep the largest"
+        )
+    return faces[: options.max_faces]
+
+
+def _distinct(faces: list[Face]) -> list[Face]:
+    """The faces without those that repeat an earlier one."""
+    kept = faces[:1]
+    for face in faces[1:]:
+        if not _among(face, kept):
+            kept.append(face)
+    return kept
+
+
+def _among(face: Face, others: Sequence[Face]) -> bool:
+    x, y = face.left.x + face.right.x, face.left.y + face.right.y
+    size = face.interocular_distance
+    return any(
+        hypot(other.left.x + other.right.x - x, other.left.y + other.right.y - y) / 2
+        < SAME_FACE * max(size, other.interocular_distance)
+        for other in others
+    )
+
+
+def _unchanged(before: Face, after: Face | None) -> bool:
+    if after is None or not after.signature:
+        return False
+    return unlikeness(before.signature, after.signature) < UNCHANGED
