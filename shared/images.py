@@ -1,0 +1,63 @@
+"""Still images, read as the grey pixels that a viewer shows."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from eyestream.shared.errors import InputError
+from eyestream.shared.options import MAX_SIDE
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+# Pillow knows formats that start outside programs, so it is held to those of SUFFIXES.
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+# White in a deep image: floats end at 1, and cameras put 8, 10 or 12 bits in 16-bit files.
+WHITES = (1, 255, 1023, 4095, 65535)
+
+
+def list_images(folder: str | PathLike[str]) -> list[Path]:
+    """The images in a folder and the folders below it, in order, without hidden files."""
+    root = Path(folder)
+    return sorted(
+        path
+        for path in root.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(root).parts)
+        and not path.is_dir()
+    )
+
+
+def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
+    """An image as (height, width) grey, upright, with white behind what is transparent."""
+    too_large = f"larger than the limit of {MAX_SIDE} pixels a side; reduce it"
+    try:
+        # Pillow warns of odd metadata, and of sizes that are refused here anyway.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+            if max(image.size) > MAX_SIDE:
+                raise InputError(f"{path}: {image.width}x{image.height} is {too_large}")
+            ImageOps.exif_transpose(image, in_place=True)
+            return _grey(image)
+    except Image.DecompressionBombError:
+        raise InputError(f"{path}: {too_large}") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{path}: not an image in a known format ({', '.join(FORMATS)})") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or f"the image is damaged ({error})"
+        raise InputError(f"{path}: {cause}") from None
+
+
+def _grey(image: Image.Image) -> NDArray[np.uint8]:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
+        deep = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+        peak = float(deep.max())
+        white = next((white for white in WHITES if peak <= white), peak)
+        return np.asarray(np.rint(deep * (255 / white)), np.uint8)
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return np.array(image.convert("L"))
