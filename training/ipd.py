@@ -7,7 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from eyestream.training.face_crops import FaceCrops
+from eyestream.training.progress import Progress, silent
+from eyestream.workers.illumination import normalise
 from eyestream.workers.ipd import Ensemble, Floats, Roi
+from eyestream.workers.ipd_model import EyeDetector, IpdLocator
 
 # The paper's values.
 BLOCK = 27
@@ -117,3 +121,29 @@ def fit_ensemble(
         filters[bag], biases[bag] = fit_detector(images, places, positive, counts, block)
         advance()
     return Ensemble(filters, biases)
+
+
+def fit_ipd(
+    faces: FaceCrops,
+    seed: int = 0,
+    progress: Progress = silent,
+    *,
+    bags: int = BAGS,
+    balanced: bool = False,
+) -> IpdLocator:
+    """The paper's method: a region of interest and an ensemble for each eye."""
+    rng = np.random.default_rng(seed)
+    advance = progress("Fitting detectors", 2 * bags)
+    images = np.empty(faces.images.shape, np.float32)
+    for index, crop in enumerate(faces.images):
+        images[index] = normalise(crop)
+    detectors = []
+    for points in faces.eyes.swapaxes(0, 1):
+        roi = fit_roi(points)
+        ensemble = fit_ensemble(
+            images, points, roi, rng, bags=bags, balanced=balanced, advance=advance
+        )
+        peaks = filter(None, (ensemble.search(image, roi) for image in images))
+        typical = float(np.median([peak.response for peak in peaks]))
+        detectors.append(EyeDetector(ensemble, roi, typical))
+    return IpdLocator(*detectors)

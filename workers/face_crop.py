@@ -1,0 +1,95 @@
+"""What both papers' methods share: Viola-Jones finds a face, and the eyes are sought in its crop."""
+
+from collections.abc import Sequence
+from math import hypot
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from eyestream.shared.faces import Box, Eye, Face
+from eyestream.workers.models import Luma
+from eyestream.workers.viola_jones import find_faces
+
+CROP = 100  # Pixels a side, as in the Bagging IPD paper.
+# Pupils are about this part of a Viola-Jones box apart.
+EYE_SHARE = 0.38
+# A face is found by windows down to this part of its own size.
+SMALLER_WINDOWS = 0.8
+# Samples a side for each pixel of a large face's crop; the methods blur away what more would add.
+MAX_OVERSAMPLING = 4
+# A followed face is lost when the line between its eyes changes by more than this part in a frame.
+MAX_STRETCH = 0.15
+
+Eyes = tuple[Eye, Eye]  # The person's left, then right.
+
+
+class Locator(Protocol):
+    """Finds eyes in a (CROP, CROP) face, in the crop's coordinates."""
+
+    def locate(self, crop: Luma) -> Eyes:
+        """The eyes, by the method as published."""
+
+    def relocate(self, crop: Luma, last: Eyes) -> Eyes | None:
+        """The eyes near where they last were, or None if they are not there."""
+
+
+def find_boxes(image: Luma, min_eye_distance: float) -> list[Box]:
+    """The boxes of faces with eyes about `min_eye_distance` or more apart, largest first."""
+    width = min_eye_distance / EYE_SHARE
+    return [box for box in find_faces(image, SMALLER_WINDOWS * width) if box.w >= width]
+
+
+def crop_face(image: Luma, box: Box) -> Luma:
+    """The box scaled to (CROP, CROP), with the image's edge repeated where the box passes it."""
+    side = CROP * min(max(round(box.w / CROP), 1), MAX_OVERSAMPLING)
+    x, y = box.w / side, box.h / side
+    # OpenCV puts a pixel's centre on the whole number.
+    matrix = np.array([[x, 0, box.x + (x - 1) / 2], [0, y, box.y + (y - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    crop = cv2.warpAffine(image, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(cv2.resize(crop, (CROP, CROP), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def to_crop(box: Box, x: float, y: float) -> tuple[float, float]:
+    return (x - box.x) * CROP / box.w, (y - box.y) * CROP / box.h
+
+
+def to_image(box: Box, eye: Eye) -> Eye:
+    return eye._replace(x=box.x + eye.x * box.w / CROP, y=box.y + eye.y * box.h / CROP)
+
+
+class CropModel:
+    """The `Model` that runs a locator on Viola-Jones' faces."""
+
+    def __init__(self, locator: Locator) -> None:
+        self.locator = locator
+
+    def detect(self, image: Luma, min_eye_distance: float) -> list[Face]:
+        return [self.locate(image, box) for box in find_boxes(image, min_eye_distance)]
+
+    def locate(self, image: Luma, box: Box) -> Face:
+        """The face in a box that the detector gave."""
+        left, right = self.locator.locate(crop_face(image, box))
+        return Face(to_image(box, left), to_image(box, right), box)
+
+    def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
+        return [self._follow(image, face) for face in faces]
+
+    def _follow(self, image: Luma, face: Face) -> Face | None:
+        box = face.box
+        last = Eye(*to_crop(box, *face.left[:2])), Eye(*to_crop(box, *face.right[:2]))
+        eyes = self.locator.relocate(crop_face(image, box), last)
+        if eyes is None:
+            return None
+        left, right = to_image(box, eyes[0]), to_image(box, eyes[1])
+        if not all(
+            0 <= e.x <= image.shape[1] and 0 <= e.y <= image.shape[0] for e in (left, right)
+        ):
+            return None
+        left_x, left_y = left.x - face.left.x, left.y - face.left.y
+        right_x, right_y = right.x - face.right.x, right.y - face.right.y
+        if hypot(left_x - right_x, left_y - right_y) > MAX_STRETCH * face.interocular_distance:
+            return None
+        moved = box._replace(x=box.x + (left_x + right_x) / 2, y=box.y + (left_y + right_y) / 2)
+        return Face(left, right, moved, "tracked")
