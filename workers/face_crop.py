@@ -1,4 +1,4 @@
-"""What both papers' methods share: Viola-Jones finds a face, and the eyes are sought in its crop."""
+"""What both papers' methods share: Viola-Jones finds a face, and eyes are sought in its crop."""
 
 from collections.abc import Sequence
 from math import hypot
@@ -9,7 +9,7 @@ import numpy as np
 
 from eyestream.shared.faces import Box, Eye, Face
 from eyestream.workers.models import Luma
-from eyestream.workers.viola_jones import find_faces
+from eyestream.workers.viola_jones import find_faces, shows_face
 
 CROP = 100  # Pixels a side, as in the Bagging IPD paper.
 # Pupils are about this part of a Viola-Jones box apart.
@@ -18,7 +18,7 @@ EYE_SHARE = 0.38
 SMALLER_WINDOWS = 0.8
 # Samples a side for each pixel of a large face's crop; the methods blur away what more would add.
 MAX_OVERSAMPLING = 4
-# A followed face is lost when the line between its eyes changes by more than this part in a frame.
+# Eyes whose moves differ by more than this part of their distance do not move the box: one slipped.
 MAX_STRETCH = 0.15
 
 Eyes = tuple[Eye, Eye]  # The person's left, then right.
@@ -30,8 +30,8 @@ class Locator(Protocol):
     def locate(self, crop: Luma) -> Eyes:
         """The eyes, by the method as published."""
 
-    def relocate(self, crop: Luma, last: Eyes) -> Eyes | None:
-        """The eyes near where they last were, or None if they are not there."""
+    def relocate(self, crop: Luma, last: Eyes) -> Eyes:
+        """The eyes, knowing where they were in a neighbouring frame."""
 
 
 def find_boxes(image: Luma, min_eye_distance: float) -> list[Box]:
@@ -78,18 +78,13 @@ class CropModel:
 
     def _follow(self, image: Luma, face: Face) -> Face | None:
         box = face.box
+        crop = crop_face(image, box)
+        if not shows_face(crop):  # An eye detector's own response cannot tell: clutter excites it.
+            return None
         last = Eye(*to_crop(box, *face.left[:2])), Eye(*to_crop(box, *face.right[:2]))
-        eyes = self.locator.relocate(crop_face(image, box), last)
-        if eyes is None:
-            return None
-        left, right = to_image(box, eyes[0]), to_image(box, eyes[1])
-        if not all(
-            0 <= e.x <= image.shape[1] and 0 <= e.y <= image.shape[0] for e in (left, right)
-        ):
-            return None
+        left, right = (to_image(box, eye) for eye in self.locator.relocate(crop, last))
         left_x, left_y = left.x - face.left.x, left.y - face.left.y
         right_x, right_y = right.x - face.right.x, right.y - face.right.y
-        if hypot(left_x - right_x, left_y - right_y) > MAX_STRETCH * face.interocular_distance:
-            return None
-        moved = box._replace(x=box.x + (left_x + right_x) / 2, y=box.y + (left_y + right_y) / 2)
-        return Face(left, right, moved, "tracked")
+        if hypot(left_x - right_x, left_y - right_y) <= MAX_STRETCH * face.interocular_distance:
+            box = box._replace(x=box.x + (left_x + right_x) / 2, y=box.y + (left_y + right_y) / 2)
+        return Face(left, right, box, "tracked")

@@ -10,9 +10,9 @@ from eyestream.workers.ipd import Ensemble, Floats, Roi
 from eyestream.workers.models import Luma, Model
 
 # Crop pixels searched around the last eye: a brisk head movement, but short of the eyebrow.
-FOLLOW_RADIUS = 7.0
-# Backgrounds seldom reach this mean confidence over both eyes; open eyes seldom fall to it.
-LOST_BELOW = 0.4
+FOLLOW_RADIUS = 5.0
+# Below this confidence the whole RoI is searched, or an eye lost in a blink would stay lost.
+SURE = 0.7
 # The most that a block without a majority is trusted.
 UNELECTED_CONFIDENCE = 0.1
 
@@ -30,6 +30,10 @@ class EyeDetector(NamedTuple):
             return Eye(roi.x, roi.y, 0.0)
         most = 1.0 if peak.elected else UNELECTED_CONFIDENCE
         return Eye(peak.x, peak.y, min(max(peak.response / self.typical_response, 0.0), most))
+
+    def follow(self, face: Floats, last: Eye) -> Eye:
+        eye = self.find(face, Roi.circle(last.x, last.y, FOLLOW_RADIUS))
+        return eye if (eye.confidence or 0) >= SURE else self.find(face, self.roi)
 
     def pack(self) -> dict[str, Any]:
         return {**self.ensemble.pack(), "roi": list(self.roi), "typical": self.typical_response}
@@ -52,15 +56,9 @@ class IpdLocator(NamedTuple):
         face = normalise(crop)
         return self.left.find(face, self.left.roi), self.right.find(face, self.right.roi)
 
-    def relocate(self, crop: Luma, last: Eyes) -> Eyes | None:
-        left, right = self.search_near(normalise(crop), last)
-        confidence = ((left.confidence or 0) + (right.confidence or 0)) / 2
-        return (left, right) if confidence >= LOST_BELOW else None
-
-    def search_near(self, face: Floats, last: Eyes) -> Eyes:
-        """The best blocks of a normalised face around the last eyes."""
-        left, right = (Roi.circle(eye.x, eye.y, FOLLOW_RADIUS) for eye in last)
-        return self.left.find(face, left), self.right.find(face, right)
+    def relocate(self, crop: Luma, last: Eyes) -> Eyes:
+        face = normalise(crop)
+        return self.left.follow(face, last[0]), self.right.follow(face, last[1])
 
     def pack(self) -> dict[str, Any]:
         return {"left": self.left.pack(), "right": self.right.pack()}

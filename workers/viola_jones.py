@@ -27,6 +27,9 @@ MIN_DEVIATION = 10.0  # Of a window's grey levels.
 GROUPING = 0.2  # Windows whose edges agree within this part of their size show one face.
 # How many of a window's pixels may hang over the image's edge, for faces that the edge cuts.
 OVERHANG = 3
+# A followed face need pass only these of the 20 stages, which 99% of backgrounds already fail.
+CONFIRMING_STAGES = 12
+CONFIRMING_SLACK = 1  # Window pixels by which a followed face may be off its box.
 
 
 class Cascade(NamedTuple):
@@ -81,16 +84,29 @@ def find_faces(image: Luma, min_size: float, overhang: int = OVERHANG) -> list[B
         if WINDOW * scale >= min_size:
             size = max(round(width / scale), 1), max(round(height / scale), 1)
             level = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR_EXACT)
-            level = cv2.copyMakeBorder(level, *[overhang] * 4, cv2.BORDER_REPLICATE)
-            # Sums that wrap past 32 bits still give the right differences.
-            sums, squares = cv2.integral2(level, sdepth=cv2.CV_32S, sqdepth=cv2.CV_64F)
             step = 1 if scale >= 2 else 2  # As in OpenCV: no finer than two of the image's pixels.
-            rows, columns = np.divmod(_scan(sums, squares, step, *_cascade()), sums.shape[1])
-            x = (columns.astype(float) - overhang) * (width / size[0])
-            y = (rows.astype(float) - overhang) * (height / size[1])
+            x, y = _windows(level, overhang, step, _cascade())
+            x, y = x * (width / size[0]), y * (height / size[1])
             hits.append(np.stack([x, y, np.full(len(x), WINDOW * scale)], axis=1))
         scale *= SCALE_STEP
     return _group(np.concatenate(hits))
+
+
+def shows_face(crop: Luma) -> bool:
+    """Whether a square image is still about filled by a face. Far cheaper than finding one."""
+    cascade = _cascade()
+    lenient = cascade._replace(stage_ends=cascade.stage_ends[:CONFIRMING_STAGES])
+    level = cv2.resize(crop, (WINDOW, WINDOW), interpolation=cv2.INTER_AREA)
+    return len(_windows(level, CONFIRMING_SLACK, 1, lenient)[0]) > 0
+
+
+def _windows(level: Any, overhang: int, step: int, cascade: Cascade) -> tuple[Any, Any]:
+    """The x and y of the top-left corner of each window in which the cascade sees a face."""
+    padded = cv2.copyMakeBorder(level, overhang, overhang, overhang, overhang, cv2.BORDER_REPLICATE)
+    # Sums that wrap past 32 bits still give the right differences.
+    sums, squares = cv2.integral2(padded, sdepth=cv2.CV_32S, sqdepth=cv2.CV_64F)
+    y, x = np.divmod(_scan(sums, squares, step, *cascade).astype(int), sums.shape[1])
+    return x - overhang, y - overhang
 
 
 def _group(hits: NDArray[np.float64]) -> list[Box]:
