@@ -1,0 +1,29 @@
+"""A small network, run by onnxruntime on the calling thread."""
+
+import onnxruntime
+
+from eyestream.workers.patches import Floats
+
+INPUT, OUTPUT = "pixels", "answers"
+FATAL_ONLY = 4
+
+
+class Network:
+    """Maps (n, 1, height, width) patches to their answers."""
+
+    def __init__(self, graph: bytes) -> None:
+        if not isinstance(graph, bytes):  # onnxruntime would open text as a path.
+            raise TypeError("a network is not bytes")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = FATAL_ONLY
+        onnxruntime.disable_telemetry_events()
+        try:
+            session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no other base.
+            raise ValueError(f"a network cannot be loaded ({type(error).__name__})") from None
+        self._run = session.run
+
+    def __call__(self, patches: Floats) -> Floats:
+        answers: Floats = self._run([OUTPUT], {INPUT: patches})[0]
+        return answers
