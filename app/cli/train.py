@@ -32,6 +32,7 @@ def train(
     from eyestream.cli.steps import check_output, show_progress, write_output
     from eyestream.shared.errors import UsageError
     from eyestream.shared.model_file import ModelFile
+    from eyestream.training.bayes import fit_bayes
     from eyestream.training.datasets import load_dataset
     from eyestream.training.face_crops import training_faces
     from eyestream.training.ipd import BAGS, fit_ipd
@@ -42,7 +43,10 @@ def train(
     samples = [sample for folder in datasets for sample in load_dataset(folder)]
     with show_progress() as progress:
         faces = training_faces(samples, ", ".join(map(str, datasets)), progress)
-        parts = fit_ipd(faces, seed, progress, bags=classifiers or BAGS).pack()
+        if method == Method.IPD:
+            parts = fit_ipd(faces, seed, progress, bags=classifiers or BAGS).pack()
+        else:
+            parts = fit_bayes(faces, seed, progress).pack()
         summary = f"learned from {len(faces)} of {len(samples)} labelled faces"
     write_output(output, ModelFile(method.value, parts).pack())
     typer.echo(f"Wrote {output}: {summary}", err=True)
