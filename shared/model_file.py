@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -57,3 +58,8 @@ def read_model(path: str | PathLike[str] | None = None) -> bytes:
         raise InputError(f"{file}: larger than a model may be ({MAX_BYTES >> 20} MB)")
     ModelFile.unpack(data, str(file))
     return data
+
+
+def model_digest(data: bytes) -> str:
+    """The name by which jobs and workers know a model."""
+    return sha256(data).hexdigest()
