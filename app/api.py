@@ -1,1 +1,62 @@
 """The pipeline as an iterator."""
+
+from collections import deque
+from collections.abc import Generator
+from os import PathLike
+
+from eyestream.collector.destinations import Destination
+from eyestream.collector.transcript import Summary
+from eyestream.pipeline import Pipeline, Setup
+from eyestream.shared.errors import InputError
+from eyestream.shared.faces import Frame
+from eyestream.shared.model_file import model_digest, read_model
+from eyestream.shared.options import Options
+from eyestream.shared.store import Address
+from eyestream.sources import Login, Sources, find_sources
+
+
+def track(
+    *inputs: str | PathLike[str],
+    model: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    redis: str | None = None,
+    duration: float | None = None,
+    start: float = 0.0,
+    end: float | None = None,
+    max_faces: int | None = None,
+    min_eye_distance: float = Options().min_eye_distance,
+    mirrored: bool = False,
+    smooth: bool = False,
+    transport: str = "tcp",
+) -> Generator[Frame, None, None]:
+    """Every frame of these files, folders or cameras, as `eyestream track` would write it.
+
+    The processes start with the first frame asked for, and stop when the iterator ends, is closed
+    or is dropped. If an input fails, InputError is raised after the frames that could be read.
+    """
+    options = Options(max_faces, min_eye_distance, mirrored, smooth, start=start, end=end)
+    setup = Setup(read_model(model), workers, Address(redis) if redis else None, duration)
+    sources = find_sources(
+        inputs, model_digest(setup.model), options, Login(transport), private=True
+    )
+    if not sources.jobs:
+        raise _failure(sources.failures)
+    return _frames(sources, setup)
+
+
+def _frames(sources: Sources, setup: Setup) -> Generator[Frame, None, None]:
+    ready: deque[Frame] = deque()
+    failures, labels = list(sources.failures), sources.labels()
+    with Pipeline(sources, Destination(ready.extend), setup) as pipeline:
+        for ended in pipeline.steps():
+            while ready:
+                yield ready.popleft()
+            if ended and ended[1].problem:
+                failures.append(Summary(labels[ended[0].id], ended[1].problem))
+    if failures:
+        raise _failure(failures)
+
+
+def _failure(failures: list[Summary]) -> InputError:
+    causes = "; ".join(f"{failure.name}: {failure.problem}" for failure in failures)
+    return InputError(causes or "give a file, folder or camera to track")

@@ -1,0 +1,3 @@
+from eyestream.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""How far `track` has come: a bar on a terminal, and a line now and then in a log."""
+
+import logging
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from eyestream.collector.collector import Collector
+from eyestream.collector.transcript import Summary
+from eyestream.shared.messages import Job
+from eyestream.sources import Sources
+
+log = logging.getLogger(__name__)
+
+BAR_SECONDS, LINE_SECONDS = 0.2, 5.0
+
+
+class Meter:
+    def __init__(self, sources: Sources, duration: float | None, bar: bool) -> None:
+        # A file's frames are known only once it is open, so its size stands for its share.
+        self._weights = {
+            job.id: 1 + (place.stat().st_size if isinstance(place, Path) else 0)
+            for job, place in sources.files
+        }
+        self._total, self._duration = sum(self._weights.values()), duration
+        self._weight_done = self._frames_done = 0
+        self._first: tuple[float, int, float] | None = None  # Time, frames and share, once running.
+        self._bar: Any = None
+        self._due = 0.0
+        if bar and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress
+
+            console = Console(stderr=True)
+            columns = (BarColumn(), "{task.description}")
+            self._bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+            self._task = self._bar.add_task("starting", total=None)
+            self._bar.start()
+
+    def ended(self, job: Job, summary: Summary) -> None:
+        self._weight_done += self._weights.get(job.id, 0)
+        self._frames_done += summary.frames
+
+    def update(self, collector: Collector) -> None:
+        now = time.monotonic()
+        if now < self._due:
+            return
+        frames, weight = self._frames_done, float(self._weight_done)
+        for job_id, session in collector.sessions.items():
+            done = session.transcript.order.next
+            frames += done
+            if session.expected:
+                weight += self._weights.get(job_id, 0) * min(1, done / session.expected)
+        if not frames:
+            return
+        share = weight / self._total if self._total else 0.0
+        self._due = now + (BAR_SECONDS if self._bar else LINE_SECONDS)
+        if not self._first:
+            self._first = now, frames, share
+            return
+        seconds = now - self._first[0]
+        text = f"{frames:,} frames, {(frames - self._first[1]) / seconds:,.0f} a second"
+        if self._duration and not self._total:
+            share = min(1, seconds / self._duration)
+        if share > self._first[2]:
+            left = seconds * (1 - share) / (share - self._first[2])
+            text = f"{share:.0%}: {text}, {timedelta(seconds=round(left))} left"
+        if self._bar:
+            self._bar.update(
+                self._task, description=text, completed=share, total=1 if share else None
+            )
+        elif self._total:  # A camera would fill the log for months.
+            log.info("%s", text)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

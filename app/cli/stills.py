@@ -1,0 +1,88 @@
+"""Run `locate`'s images to their output."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from secrets import token_hex
+
+from eyestream.cli.batch import report_failures
+from eyestream.cli.outputs import RowStream, choose_output
+from eyestream.cli.steps import check_output, show_progress
+from eyestream.collector.metadata import describe
+from eyestream.collector.track_file import TrackFile
+from eyestream.collector.transcript import Summary
+from eyestream.shared.errors import InputError, UsageError
+from eyestream.shared.faces import Frame, status_of
+from eyestream.shared.images import list_images, read_image
+from eyestream.shared.model_file import model_digest, read_model
+from eyestream.shared.options import Options
+from eyestream.shared.rows import rows_of
+from eyestream.tracker import locate
+
+# Fewer images are done before a progress bar could be read.
+MANY = 50
+
+
+def locate_images(
+    inputs: Sequence[str],
+    given_output: str | None,
+    format: str | None,
+    overwrite: bool,
+    model: Path | None,
+    options: Options,
+) -> int:
+    """Returns the exit status."""
+    digest = model_digest(read_model(model))
+    found = {item: list_images(item) if Path(item).is_dir() else [Path(item)] for item in inputs}
+    empty = [
+        Summary(item, "the folder holds no images") for item, paths in found.items() if not paths
+    ]
+    images = [path for paths in found.values() for path in paths]
+    output = choose_output(given_output, format, filter(Path.exists, images))
+    if output.is_folder:
+        raise UsageError(f"{given_output} is a folder: `locate` writes one table")
+    summaries = []
+    try:
+        with ExitStack() as stack:
+            table: TrackFile | RowStream
+            if output.path and not output.is_stream:
+                check_output(output.path, overwrite)
+                table = TrackFile(output.path, output.format, token_hex(12), live=False)
+                table.open()
+                stack.callback(table.discard)  # Nothing is left to discard once it is finished.
+            else:
+                table = RowStream(output)
+            shown = len(images) >= MANY and isinstance(table, TrackFile)
+            advance = shown and stack.enter_context(show_progress())("Locating", len(images))
+            for path in images:
+                frame, summary = _locate(path, model, options)
+                table.write(rows_of(frame))
+                summaries.append(summary)
+                if advance:
+                    advance()
+            if isinstance(table, TrackFile) and any(summary.frames for summary in summaries):
+                table.finish(None, describe("", digest, options, summaries))
+    except BrokenPipeError:
+        return 0
+    failures = empty + [summary for summary in summaries if summary.problem]
+    return report_failures(failures, len(empty) + len(summaries))
+
+
+def _locate(path: Path, model: Path | None, options: Options) -> tuple[Frame, Summary]:
+    name = os.fsencode(path).decode(errors="backslashreplace")
+    try:
+        image = read_image(path)
+        faces = locate(
+            image,
+            model=model,
+            max_faces=options.max_faces,
+            min_eye_distance=options.min_eye_distance,
+            mirrored=options.mirrored,
+        )
+    except InputError as error:
+        problem = str(error).removeprefix(f"{path}: ")
+        return Frame(name, 0, 0.0, None, "error", ()), Summary(name, problem)
+    status = status_of(faces)
+    summary = Summary(name, "", 1, {status: 1}, image.shape[1], image.shape[0])
+    return Frame(name, 0, 0.0, None, status, faces), summary

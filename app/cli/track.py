@@ -1,0 +1,65 @@
+"""The `track` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eyestream.cli import options as o
+from eyestream.shared.options import Options
+
+
+def track(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT...", help="Video files, folders, camera URLs or webcam:N."),
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", help="One table, or FOLDER/ for a file per source."),
+    ] = None,
+    format: o.Format = None,
+    overwrite: o.Overwrite = False,
+    blinks: Annotated[Path | None, typer.Option(help="Also write a table of blinks.")] = None,
+    model: o.Model = None,
+    start: o.Start = 0.0,
+    end: o.End = None,
+    max_faces: o.MaxFaces = None,
+    min_eye_distance: o.MinEyeDistance = o.MIN_EYE_DISTANCE,
+    mirrored: o.Mirrored = False,
+    smooth: o.Smooth = False,
+    reuse: o.Reuse = True,
+    name: o.Name = None,
+    duration: o.Duration = None,
+    transport: o.Transport = o.TransportName.TCP,
+    password_env: o.PasswordEnv = None,
+    password_file: o.PasswordFile = None,
+    rotate_time: o.RotateTime = None,
+    rotate_size: o.RotateSize = None,
+    workers: Annotated[
+        int | None, o.option("workers", "By default one, and more while they are all busy.")
+    ] = None,
+    redis: Annotated[
+        str | None, o.option("redis", "Use this Redis instead of a private one.", metavar="URL")
+    ] = None,
+    prefix: o.Prefix = o.PREFIX,
+    log_json: o.LogJson = False,
+) -> None:
+    """Track eyes in videos and cameras, on this machine."""
+    from eyestream.cli.batch import run_batch
+    from eyestream.cli.outputs import choose_output
+    from eyestream.pipeline import Setup
+    from eyestream.shared.model_file import model_digest, read_model
+    from eyestream.shared.store import Address
+    from eyestream.sources import Login, find_sources
+
+    options = Options(max_faces, min_eye_distance, mirrored, smooth, reuse, start, end)
+    setup = Setup(read_model(model), workers, Address(redis, prefix) if redis else None, duration)
+    login = Login(transport.value, password_env, password_file)
+    sources = find_sources(
+        inputs, model_digest(setup.model), options, login, private=True, name=name
+    )
+    files = [place for _, place in sources.files if isinstance(place, Path)]
+    rotation = o.rotation(rotate_time, rotate_size)
+    chosen = choose_output(output, format, files)
+    raise typer.Exit(run_batch(sources, setup, chosen, overwrite, rotation, blinks))

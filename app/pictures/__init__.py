@@ -1,0 +1,1 @@
+"""Videos and plots that show a track."""

@@ -1,0 +1,130 @@
+"""Tracks read back as frames, also after a trip through a spreadsheet or pandas."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from eyestream.shared.errors import InputError, UsageError, require_extra
+from eyestream.shared.faces import Frame
+from eyestream.shared.rows import COLUMNS, Column, Row, frame_of
+from eyestream.shared.tables import FORMULA, Format, format_of
+
+_NAMES = [column.name for column in COLUMNS]
+_IN_EVERY_ROW = itemgetter(*map(_NAMES.index, ("source", "frame", "time", "status")))
+_WITH_A_FACE = itemgetter(
+    *(i for i, name in enumerate(_NAMES) if name[-2:] in ("_x", "_y", "_w", "_h"))
+)
+_FACE_ID = _NAMES.index("face_id")
+
+
+def read_frames(path: Path, format: Format | None = None) -> Iterator[Frame]:
+    format = format or format_of(path.with_suffix("") if path.suffix == ".partial" else path)
+    records = {"csv": _csv, "jsonl": _json_lines, "parquet": _parquet}[format](path)
+    try:
+        rows = (_row(path, number, cells) for number, cells in records)
+        for _, same in groupby(rows, itemgetter(0, 1)):
+            yield frame_of(list(same))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: not a track in {format} format ({error})") from None
+
+
+def read_source(path: Path, source: str | None, likely: str | None = None) -> Iterator[Frame]:
+    """The frames of `source`; without one, of the table's only source, or else of `likely`."""
+    if source is None and likely is not None:
+        source = likely if any(frame.source == likely for frame in read_frames(path)) else None
+    names: dict[str, None] = {}
+    last = -1
+    for frame in read_frames(path):
+        names[frame.source] = None
+        if source is None and len(names) > 1:
+            raise UsageError(f"{path} has several sources, such as {_some(names)}: give --source")
+        if source in (None, frame.source):
+            if frame.frame <= last:
+                raise InputError(f"{path}: frame {frame.frame} follows {last}; sort it by frame")
+            last = frame.frame
+            yield frame
+    if not names:
+        raise InputError(f"{path} has no rows")
+    if last < 0:
+        raise UsageError(f"{path} has no source {source}; it has {_some(names)}")
+
+
+def _some(names: Mapping[str, None]) -> str:
+    return ", ".join(list(names)[:5])
+
+
+def _row(path: Path, number: int, cells: Sequence[Any]) -> Row:
+    try:
+        row = tuple(
+            None if cell is None or cell == "" else _value(column, cell)
+            for column, cell in zip(COLUMNS, cells, strict=True)
+        )
+    except InputError as error:
+        raise InputError(f"{path}, row {number}: {error}") from None
+    if None in _IN_EVERY_ROW(row) or (row[_FACE_ID] is not None and None in _WITH_A_FACE(row)):
+        raise InputError(f"{path}, row {number}: a value that it needs is empty")
+    return row
+
+
+def _value(column: Column, cell: Any) -> Any:
+    if column.kind is str:
+        return str(cell)
+    try:
+        number = float(cell)  # pandas writes a column of ids with gaps as 0.0.
+        return None if number != number else column.kind(number)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"{column.name} is {cell!r}, which is not a plain number") from None
+
+
+def _picker(path: Path, names: Sequence[str]) -> "itemgetter[tuple[Any, ...]]":
+    if missing := [name for name in _NAMES if name not in names]:
+        raise InputError(f"{path}: not a track, as its first row has no column {missing[0]}")
+    return itemgetter(*map(list(names).index, _NAMES))
+
+
+def _csv(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header = file.readline()
+        delimiter = max(",;\t", key=header.count)
+        names = [
+            name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter), [])
+        ]
+        pick = _picker(path, names)
+        for number, line in enumerate(csv.reader(file, delimiter=delimiter), 2):
+            if any(map(str.strip, line)):
+                source, *cells = pick(line + [""] * (len(names) - len(line)))
+                # Spreadsheets that part cells with semicolons write decimal commas.
+                cells = [
+                    c.strip().replace(",", ".") if delimiter == ";" else c.strip() for c in cells
+                ]
+                guarded = source.startswith("'") and FORMULA.match(source)
+                yield number, (source[1:] if guarded else source, *cells)
+
+
+def _json_lines(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                if not isinstance(record := json.loads(line), dict):
+                    raise ValueError(f"line {number} is not an object")
+                yield number, [record.get(name) for name in _NAMES]
+
+
+def _parquet(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
+    require_extra("parquet", "pyarrow", "Parquet")
+    import pyarrow.parquet
+
+    with path.open("rb") as file:
+        table = pyarrow.parquet.ParquetFile(file)
+        _picker(path, table.schema_arrow.names)
+        batches = (batch.to_pydict() for batch in table.iter_batches(8192, columns=_NAMES))
+        rows = (row for batch in batches for row in zip(*map(batch.get, _NAMES), strict=True))
+        yield from enumerate(rows, 1)
