@@ -74,8 +74,8 @@ class Moments:
         variances, axes = np.linalg.eigh(self.products / self.count - np.outer(mean, mean))
         variances, axes = variances[::-1].clip(MIN_VARIANCE), axes.T[::-1]
         kept = min(COMPONENTS, self.count // SAMPLES_PER_COMPONENT)
-        arrays = (np.array(a, np.float32, order="C") for a in (mean, axes[:kept], variances[:kept]))
-        return Gaussian(*arrays, residual=float(variances[kept:].mean()))  # type: ignore[misc]
+        mean, axes, leading = (a.astype(np.float32, "C") for a in (mean, axes, variances[:kept]))
+        return Gaussian(mean, axes[:kept], leading, float(variances[kept:].mean()))
 
 
 def split_people(faces: FaceCrops, rng: np.random.Generator) -> tuple[FaceCrops, FaceCrops]:

@@ -43,7 +43,7 @@ def _merge(windows: NDArray[np.float64], width: int, height: int) -> NDArray[np.
         counts[i] = count
     merged, found = np.zeros((len(x), 4)), 0
     while len(x) and counts.max() >= QUORUM:
-        i = counts.argmax()
+        i = int(counts.argmax())
         point, count = merged[found], counts[i]
         for j in range(len(x)):
             if abs(x[j] - x[i]) <= SPREAD and abs(y[j] - y[i]) <= SPREAD:

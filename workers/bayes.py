@@ -57,9 +57,8 @@ def haar_features(image: NDArray[Any], corners: NDArray[Any]) -> Floats:
     A vector is the four bands of the window's 2D Haar transform, each with zero mean and unit
     variance, which is what makes it indifferent to brightness and contrast.
     """
-    if len(corners) and (
-        corners.min() < 0 or (corners.max(0) + (HEIGHT, WIDTH) > image.shape).any()
-    ):
+    ends = np.add(corners, (HEIGHT, WIDTH))
+    if (corners < 0).any() or (ends > image.shape).any():
         raise ValueError(f"a window is outside the {image.shape} image")
     return _haar_features(np.array(image, np.float32), np.ascontiguousarray(corners, np.int64))
 
