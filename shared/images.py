@@ -37,7 +37,11 @@ def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
     too_large = f"larger than the limit of {MAX_SIDE} pixels a side; reduce it"
     try:
         # Pillow warns of odd metadata, and of sizes that are refused here anyway.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Path(path).open("rb") as file,  # Given a name, Pillow maps a rotated TIFF wrongly.
+            Image.open(file, formats=FORMATS) as image,
+        ):
             if max(image.size) > MAX_SIDE:
                 raise InputError(f"{path}: {image.width}x{image.height} is {too_large}")
             ImageOps.exif_transpose(image, in_place=True)

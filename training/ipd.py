@@ -20,6 +20,8 @@ ROI_TOLERANCE = 1.05
 BALANCED_NEGATIVES = 9
 # A pixel's own variance, so that labels that all coincide still span an ellipse.
 MIN_VARIANCE = 1 / 12
+# Pixels. One person at one camera barely moves in the crop, and would leave no negatives to learn.
+MIN_RADIUS = 4.0
 # Of the mean variance: keeps the autocorrelation invertible, and is too small to regularise.
 RIDGE = 1e-6
 # Blocks multiplied at a time: enough for BLAS's full speed, few enough to stay in the cache.
@@ -28,13 +30,14 @@ CHUNK = 4096
 
 def fit_roi(points: NDArray[Any]) -> Roi:
     """The ellipse through the furthest of (n, 2) points, plus the tolerance: Equations 4 and 5."""
-    covariance = np.cov(points.T)
-    variances, axes = np.linalg.eigh(covariance)
-    (xx, xy), (_, yy) = ((axes / variances.clip(MIN_VARIANCE)) @ axes.T).tolist()
-    x, y = points.mean(0).tolist()
-    roi = Roi(x, y, xx, xy, yy, 0.0)
-    furthest = float(np.sqrt(roi.squared_distance(*points.T).max()))
-    return roi._replace(reach=ROI_TOLERANCE * furthest)
+    mean = points.mean(0)
+    variances, axes = np.linalg.eigh(np.cov(points.T))
+    variances = variances.clip(MIN_VARIANCE)
+    furthest = np.sqrt((((points - mean) @ axes) ** 2 / variances).sum(1).max())
+    reach = ROI_TOLERANCE * max(float(furthest), 1.0)
+    variances = variances.clip((MIN_RADIUS / reach) ** 2)
+    (xx, xy), (_, yy) = ((axes / variances) @ axes.T).tolist()
+    return Roi(float(mean[0]), float(mean[1]), xx, xy, yy, reach)
 
 
 def choose_blocks(
@@ -51,7 +54,7 @@ def choose_blocks(
     """
     half = block // 2
     rows, columns = np.mgrid[half : shape[0] - half, half : shape[1] - half].reshape(2, -1)
-    inside = roi.squared_distance(columns + 0.5, rows + 0.5) <= roi.reach**2
+    inside = roi.contains(columns + 0.5, rows + 0.5)
     places, classes = [], []
     for image, (x, y) in enumerate(np.floor(points)):
         near = (np.abs(columns - x) <= 1) & (np.abs(rows - y) <= 1)

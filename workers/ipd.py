@@ -29,6 +29,10 @@ class Roi(NamedTuple):
     def circle(cls, x: float, y: float, radius: float) -> "Roi":
         return cls(float(x), float(y), 1.0, 0.0, 1.0, float(radius))
 
+    def contains(self, x: Any, y: Any) -> Any:
+        """Whether a point is inside, or each of arrays of them."""
+        return self.squared_distance(x, y) <= self.reach**2
+
     def squared_distance(self, x: Any, y: Any) -> Any:
         """The squared Mahalanobis distance of a point, or of arrays of them."""
         dx, dy = x - self.x, y - self.y

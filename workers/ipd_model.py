@@ -33,7 +33,10 @@ class EyeDetector(NamedTuple):
 
     def follow(self, face: Floats, last: Eye) -> Eye:
         eye = self.find(face, Roi.circle(last.x, last.y, FOLLOW_RADIUS))
-        return eye if (eye.confidence or 0) >= SURE else self.find(face, self.roi)
+        # The detectors learned no negatives outside the RoI, so a peak there proves nothing.
+        if (eye.confidence or 0) >= SURE and self.roi.contains(eye.x, eye.y):
+            return eye
+        return self.find(face, self.roi)
 
     def pack(self) -> dict[str, Any]:
         return {**self.ensemble.pack(), "roi": list(self.roi), "typical": self.typical_response}

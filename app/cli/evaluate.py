@@ -6,27 +6,24 @@ from typing import Annotated, Any
 
 import typer
 
+from eyestream.cli.options import MIN_EYE_DISTANCE, MinEyeDistance, Model, Overwrite
+
 PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def evaluate(
     dataset: Annotated[
-        Path, typer.Argument(help="A folder of images with labels.csv, .eye or .pts files.")
+        Path,
+        typer.Argument(
+            metavar="DATASET", help="A folder of images with labels.csv, .eye or .pts files."
+        ),
     ],
-    model: Annotated[
-        Path | None, typer.Option(help="A file from `train`.", show_default="the bundled model")
-    ] = None,
+    model: Model = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the cumulative error here.")] = None,
     worst: Annotated[Path | None, typer.Option(help="Draw the worst cases here.")] = None,
-    min_eye_distance: Annotated[
-        float | None,
-        typer.Option(
-            help="The smallest face to look for, as a share of the image's short side.",
-            show_default="as in `locate`",
-        ),
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the pictures.")] = False,
+    min_eye_distance: MinEyeDistance = MIN_EYE_DISTANCE,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure a model's accuracy on labelled images."""
     from eyestream.cli.steps import check_output, show_progress, write_output
@@ -37,7 +34,7 @@ def evaluate(
     from eyestream.training.datasets import load_dataset
     from eyestream.workers.models import load_model
 
-    options = Options() if min_eye_distance is None else Options(min_eye_distance=min_eye_distance)
+    options = Options(min_eye_distance=min_eye_distance)
     if plot and worst and plot.resolve() == worst.resolve():
         raise UsageError(f"--plot and --worst are both {plot}: give each its own file")
     for path in filter(None, (plot, worst)):

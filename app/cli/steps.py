@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` share: progress bars, and output files that are whole or absent."""
+"""For commands that work through images: progress bars, and files that are whole or absent."""
 
 import os
 from collections.abc import Callable, Iterator

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from eyestream.cli.options import Overwrite
+
 
 class Method(StrEnum):
     IPD = "ipd"
@@ -16,7 +18,7 @@ def train(
     datasets: Annotated[
         list[Path],
         typer.Argument(
-            metavar="DATASET...", help="Folders of images with labels.csv, .eye or .pts files."
+            metavar="DATASET", help="Folders of images with labels.csv, .eye or .pts files."
         ),
     ],
     method: Annotated[Method, typer.Option(help="Bagging IPD, or the Bayesian locator.")],
@@ -26,7 +28,7 @@ def train(
         int | None,
         typer.Option(min=1, max=200, show_default="5", help="For ipd: detectors for each eye."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit a model to labelled images."""
     from eyestream.cli.steps import check_output, show_progress, write_output
