@@ -8,7 +8,7 @@ reference. Times are one thread's CPU time.
 
 import os
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Read when NumPy loads, here and in `eyestream train`.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Read when NumPy loads.
 
 import argparse
 import sys
@@ -101,7 +101,7 @@ def first(locator, bags):
 def cross_validate(crops):
     """Each fold's errors by ensemble size, training on one tenth and testing on the other nine."""
     fold_of = np.random.default_rng(0).permutation(len(crops)) % FOLDS
-    results = {key: [] for key in ("Balanced", *TABLE_2)}
+    results = {key: [] for key in ("Balanced", "Reversed", *TABLE_2)}
     for fold in range(FOLDS):
         print(f"fold {fold + 1} of {FOLDS}", file=sys.stderr)
         training, test = crops[fold_of == fold].without_strays(), crops[fold_of != fold]
@@ -109,6 +109,8 @@ def cross_validate(crops):
         for bags in TABLE_2:
             results[bags].append(errors(first(largest, bags), test))
         results["Balanced"].append(errors(fit_ipd(training, fold, balanced=True), test))
+        reverse = fit_ipd(test.without_strays(), fold, balanced=True)
+        results["Reversed"].append(errors(reverse, crops[fold_of == fold]))
     return results | {"Unbalanced": results[BAGS]}
 
 
@@ -128,11 +130,16 @@ def ipd(data):
     table("Faces found", ("Dataset", "Images", "Found", "%"), rows)
     results = {name: cross_validate(crops) for name, (crops, _) in found.items()}
     header = ("", "BioID right", "BioID left", "LFPW right", "LFPW left")
+
+    def ours(key):
+        return [spread(results[n][key], eye, 0.1) for n in SETS for eye in ("right", "left")]
+
     for title, name, paper in (("I", "Classes", TABLE_1), ("II", "Classifiers", TABLE_2)):
         rows = []
         for key, cells in paper.items():
-            ours = [spread(results[n][key], eye, 0.1) for n in SETS for eye in ("right", "left")]
-            rows += [(key, "paper", *cells), ("", "eyestream", *ours)]
+            rows += [(key, "paper", *cells), ("", "eyestream", *ours(key))]
+            if key == "Balanced":
+                rows.append(("", "trained on nine tenths", *ours("Reversed")))
         table(f"Table {title}: e <= 0.10", (name, *header), rows)
     limits = (0.05, 0.1, 0.25)
     rows = [("BioID, paper", 87.9, 93.3, 98.6)]

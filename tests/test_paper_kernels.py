@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eyestream.training.bayes import Moments
-from eyestream.training.ipd import choose_blocks, fit_detector, fit_roi
+from eyestream.training.ipd import MIN_RADIUS, choose_blocks, fit_detector, fit_roi
 from eyestream.workers import bayes, illumination, ipd
 from eyestream.workers.arbitration import arbitrate, merge, project
 from eyestream.workers.bayes import FEATURES, HEIGHT, WIDTH, haar_features
@@ -78,7 +78,7 @@ def test_the_roi_passes_five_percent_beyond_the_furthest_label(rng):
 
 def test_labels_that_coincide_still_leave_negatives():
     points = np.array([(30.0, 20.0)] * 20)
-    _, positive = choose_blocks((50, 50), points, fit_roi(points), 5)
+    _, positive = choose_blocks((50, 50), points, fit_roi(points, MIN_RADIUS), 5)
     assert (~positive).sum() > 3 * positive.sum()
 
 

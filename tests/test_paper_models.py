@@ -1,7 +1,10 @@
 """Both papers' methods from end to end: trained on the sample clip, whose true pupils are known."""
 
 import json
+import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import av
@@ -116,6 +119,14 @@ def test_the_seed_decides_the_model(dataset, model_file, tmp_path):
         run(*command)
     run(*command, "--seed", 1, "--overwrite")
     assert (tmp_path / "again").read_bytes() != model_file.read_bytes()
+
+
+def test_the_model_does_not_depend_on_the_number_of_threads(dataset, tmp_path):
+    for threads in "12":
+        command = ["train", dataset, "--method", "ipd", "-o", tmp_path / threads]
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": threads}
+        subprocess.run([sys.executable, "-m", "eyestream", *command], env=environment, check=True)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
 
 def test_a_clip_is_mostly_tracked_and_accurate(model, frames):

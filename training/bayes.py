@@ -74,8 +74,12 @@ class Moments:
         variances, axes = np.linalg.eigh(self.products / self.count - np.outer(mean, mean))
         variances, axes = variances[::-1].clip(MIN_VARIANCE), axes.T[::-1]
         kept = min(COMPONENTS, self.count // SAMPLES_PER_COMPONENT)
-        mean, axes, leading = (a.astype(np.float32, "C") for a in (mean, axes, variances[:kept]))
-        return Gaussian(mean, axes[:kept], leading, float(variances[kept:].mean()))
+        return Gaussian(
+            mean.astype(np.float32),
+            axes[:kept].astype(np.float32, "C"),
+            variances[:kept].astype(np.float32),
+            float(variances[kept:].mean()),
+        )
 
 
 def split_people(faces: FaceCrops, rng: np.random.Generator) -> tuple[FaceCrops, FaceCrops]:

@@ -21,21 +21,21 @@ BALANCED_NEGATIVES = 9
 # A pixel's own variance, so that labels that all coincide still span an ellipse.
 MIN_VARIANCE = 1 / 12
 # Pixels. One person at one camera barely moves in the crop, and would leave no negatives to learn.
-MIN_RADIUS = 4.0
+MIN_RADIUS = 6.0
 # Of the mean variance: keeps the autocorrelation invertible, and is too small to regularise.
 RIDGE = 1e-6
 # Blocks multiplied at a time: enough for BLAS's full speed, few enough to stay in the cache.
 CHUNK = 4096
 
 
-def fit_roi(points: NDArray[Any]) -> Roi:
+def fit_roi(points: NDArray[Any], min_radius: float = 1.0) -> Roi:
     """The ellipse through the furthest of (n, 2) points, plus the tolerance: Equations 4 and 5."""
     mean = points.mean(0)
     variances, axes = np.linalg.eigh(np.cov(points.T))
     variances = variances.clip(MIN_VARIANCE)
     furthest = np.sqrt((((points - mean) @ axes) ** 2 / variances).sum(1).max())
     reach = ROI_TOLERANCE * max(float(furthest), 1.0)
-    variances = variances.clip((MIN_RADIUS / reach) ** 2)
+    variances = variances.clip((min_radius / reach) ** 2)
     (xx, xy), (_, yy) = ((axes / variances) @ axes.T).tolist()
     return Roi(float(mean[0]), float(mean[1]), xx, xy, yy, reach)
 
@@ -142,7 +142,7 @@ def fit_ipd(
         images[index] = normalise(crop)
     detectors = []
     for points in faces.eyes.swapaxes(0, 1):
-        roi = fit_roi(points)
+        roi = fit_roi(points, MIN_RADIUS)
         ensemble = fit_ensemble(
             images, points, roi, rng, bags=bags, balanced=balanced, advance=advance
         )
