@@ -1,6 +1,6 @@
 """Face ids that last while a face stays in view, and never pass to another person."""
 
-from math import hypot, inf, log
+from math import hypot, log
 from typing import Any, NamedTuple
 
 from eyestream.shared.faces import Face, Sighting
@@ -13,9 +13,14 @@ REACH, REACH_PER_FRAME = 1.0, 0.15
 MAX_REACH = 2.5
 # The log of the change in size that a turning head can show.
 MAX_GROWTH = 0.7
-# The share of signature bits by which one person may differ: between neighbouring frames, and
-# after a gap, in which the pose can change too.
-MAX_UNLIKENESS, MAX_UNLIKENESS_AFTER_GAP = 0.27, 0.33
+# The share of signature bits by which a calm face may differ from the frame before, and after a
+# gap. Two people posed alike before the same wall differ by about 0.2.
+MAX_UNLIKENESS, MAX_UNLIKENESS_AFTER_GAP = 0.14, 0.18
+# A face that was already changing fast, as when it turns or a hand passes, may differ by this many
+# times its recent change more. That change fades by a fifth each frame.
+UNREST_WEIGHT, UNREST_KEPT = 1.5, 0.8
+# A new face's change is not known yet: this is a talking one's.
+FIRST_UNREST = 0.04
 # Eye distances of movement that weigh as much as wholly different looks.
 LOOKS_WEIGHT = 4.0
 
@@ -29,6 +34,7 @@ class Track(NamedTuple):
     y: float
     size: float
     signature: bytes
+    unrest: float
 
 
 def unlikeness(one: bytes, other: bytes) -> float:
@@ -54,44 +60,49 @@ class Identities:
     def assign(self, sighting: Sighting) -> list[Face]:
         """The next frame's faces with their ids, in the order of those ids."""
         self._frame = frame = self._frame + 1
-        tracks = [] if sighting.cut else [t for t in self._tracks if frame - t.frame <= PATIENCE]
+        tracks = () if sighting.cut else self._tracks
+        waiting = {track.id: track for track in tracks if frame - track.frame <= PATIENCE}
         places = [_place(face) for face in sighting.faces]
-        pairs = [
-            (cost, index, track.id)
+        fits = [
+            (*fit, index, track.id)
             for index, place in enumerate(places)
-            for track in tracks
-            if (cost := _cost(track, frame - track.frame, *place)) < inf
+            for track in waiting.values()
+            if (fit := _fit(track, frame - track.frame, *place))
         ]
-        pairs.sort()
-        ids: dict[int, int] = {}
-        for _, index, known in pairs:
-            if index not in ids and known not in ids.values():
-                ids[index] = known
-        self._tracks = [track for track in tracks if track.id not in ids.values()]
+        fits.sort()
+        seen: dict[int, Track] = {}
+        for _, unrest, index, known in fits:
+            if index not in seen and waiting.pop(known, None):
+                seen[index] = Track(known, frame, *places[index], unrest)
         faces = []
         for index, (left, right, box, status, _, _) in enumerate(sighting.faces):
-            if index not in ids:
-                ids[index] = self._next_id
+            if index not in seen:
+                seen[index] = Track(self._next_id, frame, *places[index], FIRST_UNREST)
                 self._next_id += 1
-            self._tracks.append(Track(ids[index], frame, *places[index]))
-            faces.append(Face(left, right, box, status, ids[index]))
+            faces.append(Face(left, right, box, status, seen[index].id))
+        self._tracks = [*seen.values(), *waiting.values()]
         return sorted(faces, key=lambda face: face.id) if len(faces) > 1 else faces
 
 
 def _place(face: Face) -> tuple[float, float, float, bytes]:
     left, right = face.left, face.right
-    size = max(face.interocular_distance, 1.0)
+    size = face.interocular_distance or 1.0
     return (left.x + right.x) / 2, (left.y + right.y) / 2, size, face.signature
 
 
-def _cost(track: Track, gap: int, x: float, y: float, size: float, signature: bytes) -> float:
-    """How badly a face fits a track last seen `gap` frames ago; infinite if it cannot be it."""
-    moved = hypot(x - track.x, y - track.y) / max(size, track.size)
-    if moved > min(REACH + REACH_PER_FRAME * (gap - 1), MAX_REACH):
-        return inf
-    growth = abs(log(size / track.size))
-    unlike = unlikeness(signature, track.signature)
-    if growth > MAX_GROWTH or unlike > (MAX_UNLIKENESS if gap == 1 else MAX_UNLIKENESS_AFTER_GAP):
-        return inf
+def _fit(
+    track: Track, gap: int, x: float, y: float, size: float, signature: bytes
+) -> tuple[float, float] | None:
+    """The cost of giving a face the id last seen `gap` frames ago, and the unrest that follows."""
+    _, _, last_x, last_y, last_size, last_signature, unrest = track
+    moved = hypot(x - last_x, y - last_y) / last_size
+    if moved > MAX_REACH or moved > REACH + REACH_PER_FRAME * (gap - 1):
+        return None
+    growth = abs(log(size / last_size))
+    unlike = unlikeness(signature, last_signature)
+    calm_limit = MAX_UNLIKENESS if gap == 1 else MAX_UNLIKENESS_AFTER_GAP
+    if growth > MAX_GROWTH or unlike > calm_limit + UNREST_WEIGHT * unrest:
+        return None
     # A track seen in the frame before has the first claim on a face.
-    return moved + growth + LOOKS_WEIGHT * unlike + (REACH if gap > 1 else 0.0)
+    cost = moved + growth + LOOKS_WEIGHT * unlike + (REACH if gap > 1 else 0.0)
+    return cost, max(unlike, UNREST_KEPT * unrest)

@@ -184,7 +184,7 @@ def _eye(
     height: int,
 ) -> Eye:
     """One eye from both networks. The more surely it is hidden, the more the face's view counts."""
-    dx, dy, log_scale, aspect, hidden = answer
+    dx, dy, log_scale, aspect, hidden = answer[:5]
     hidden = (hidden + start_hidden) / 2
     seen = 1.0 if hidden < -1 else 0.0 if hidden > 1 else (1 - hidden) / 2
     point = start + axis * complex(dx * side, dy) * (UNIT * seen)

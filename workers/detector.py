@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
+from eyestream.workers.jit import kernel
 from eyestream.workers.models import Luma
 from eyestream.workers.network import Network
 from eyestream.workers.patches import Floats, even_out, halve, reduce
@@ -18,6 +20,10 @@ FIRST_LEVEL = 5.4
 CELL, CELL_CENTRE, ANSWERS = 8, 2.0, 5
 # A level with a shorter side than this cannot hold two eyes.
 MIN_SIDE = 7
+# Eye distances within which two cells' answers are the same face.
+AGREEMENT = 0.5
+
+Peak = tuple[float, int, int, complex, complex]  # Logit, row, column, midpoint and axis in cells.
 
 
 class Pose(NamedTuple):
@@ -58,26 +64,51 @@ def layout(rows: int, columns: int) -> tuple[tuple[int, int], list[Level]]:
 def propose(
     network: Network, image: Luma, min_eye_distance: float, min_logit: float
 ) -> Iterator[tuple[float, Pose]]:
-    """What may be faces, likeliest first, with their logits. One face may come several times."""
+    """What may be faces, likeliest first, with their logits. Two levels may see one face."""
     factor = max(1, int(min_eye_distance / FIRST_LEVEL))
     rows, columns = image.shape[0] // factor, image.shape[1] // factor
     if min(rows, columns) < MIN_SIDE:
         return
     shape, levels = layout(rows, columns)
     answers = network(_pyramid(image, factor, shape, levels)[None, None])[0]
-    cells = np.flatnonzero(answers[0] > min_logit)
-    found = answers.reshape(ANSWERS, -1)[:, cells].T.tolist()
-    for (logit, dx, dy, ax, ay), cell in sorted(zip(found, cells.tolist(), strict=True))[::-1]:
-        row, column = divmod(cell, answers.shape[2])
-        octave, level = [
-            (octave, level)
-            for octave, level in enumerate(levels)
-            if level.top <= row * CELL and level.left <= column * CELL
-        ][-1]
-        x = (column + dx) * CELL + CELL_CENTRE - level.left
-        y = (row + dy) * CELL + CELL_CENTRE - level.top
+    for logit, row, column, centre, axis in sorted(_peaks(answers, min_logit), key=_by_logit):
+        octave = len(levels) - 1
+        while levels[octave].top > row * CELL or levels[octave].left > column * CELL:
+            octave -= 1
+        corner = complex(levels[octave].left - CELL_CENTRE, levels[octave].top - CELL_CENTRE)
         scale = factor << octave
-        yield logit, Pose(complex(x, y) * scale, complex(ax, ay) * CELL * scale)
+        yield logit, Pose((centre * CELL - corner) * scale, axis * CELL * scale)
+
+
+def _by_logit(peak: Peak) -> float:
+    return -peak[0]
+
+
+@kernel
+def _peaks(answers: Floats, min_logit: float) -> list[Peak]:
+    """The cells that lead the neighbours who see the same face, each with their mean pose."""
+    _, rows, columns = answers.shape
+    peaks = []
+    for row in range(rows):
+        for column in range(columns):
+            logit = float(answers[0, row, column])
+            if not logit > min_logit:
+                continue
+            own = complex(column + answers[1, row, column], row + answers[2, row, column])
+            size = abs(complex(answers[3, row, column], answers[4, row, column]))
+            leads, total, centre, axis = True, 0.0, 0j, 0j
+            for r in range(max(row - 1, 0), min(row + 2, rows)):
+                for c in range(max(column - 1, 0), min(column + 2, columns)):
+                    other = complex(c + answers[1, r, c], r + answers[2, r, c])
+                    if abs(other - own) <= AGREEMENT * size:
+                        leads = leads and answers[0, r, c] <= logit
+                        weight = exp(min(answers[0, r, c] - logit, 0.0))
+                        total += weight
+                        centre += weight * other
+                        axis += weight * complex(answers[3, r, c], answers[4, r, c])
+            if leads and total > 0:
+                peaks.append((logit, row, column, centre / total, axis / total))
+    return peaks
 
 
 def _pyramid(image: Luma, factor: int, shape: tuple[int, int], levels: list[Level]) -> Floats:

@@ -15,7 +15,7 @@ from eyestream.workers.models import Luma
 
 Floats = NDArray[np.float32]
 
-# Local contrast is measured in boxes of this radius, about an eye's width at the networks' scale.
+# Local contrast is measured in boxes of 7x7 pixels, about an eye's width at the networks' scale.
 RADIUS = 3
 # Grey levels squared: contrast below this is noise, and is not stretched.
 NOISE = 2.0
@@ -81,13 +81,15 @@ def sample(image: Luma, centre: complex, across: complex, down: complex, out: Fl
 
 
 @kernel
-def _line_mean(source: Floats, step: int, out: Floats) -> None:
-    """out[i] = the mean of the 2 RADIUS + 1 values from source[i], `step` apart."""
+def _box_mean(source: Floats, width: int, lines: Floats, out: Floats) -> None:
+    """out[i] = the mean of the box whose first pixel is source[i], in rows of `width`."""
+    a, b, c, d = source, source[width:], source[2 * width :], source[3 * width :]
+    e, f, g = source[4 * width :], source[5 * width :], source[6 * width :]
+    for i in range(out.size + 6):
+        lines[i] = a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i]
     for i in range(out.size):
-        total = np.float32(0)
-        for tap in range(2 * RADIUS + 1):
-            total += source[np.uintp(i + tap * step)]
-        out[i] = total * np.float32(1 / (2 * RADIUS + 1))
+        total = lines[i] + lines[i + 1] + lines[i + 2] + lines[i + 3]
+        out[i] = (total + lines[i + 4] + lines[i + 5] + lines[i + 6]) * np.float32(1 / 49)
 
 
 @kernel
@@ -98,28 +100,29 @@ def even_out(patch: Floats) -> None:
     width = columns + 2 * margin
     # The padded patch is one flat array, so that each pass is one long loop.
     size, shift = (rows + 2 * margin) * width, RADIUS * width + RADIUS
-    padded, lines, box = np.empty((3, size), np.float32)
+    padded, lines = np.empty(size, np.float32), np.empty(size, np.float32)
     for row in range(rows + 2 * margin):
-        y, start = min(max(row - margin, 0), rows - 1), row * width
-        for x in range(columns):
-            padded[np.uintp(start + margin + x)] = patch[y, x]
+        y, start = min(max(row - margin, 0), rows - 1), np.uintp(row * width)
+        first, last = patch[y, 0], patch[y, columns - 1]
         for x in range(margin):
-            padded[np.uintp(start + x)] = patch[y, 0]
-            padded[np.uintp(start + margin + columns + x)] = patch[y, columns - 1]
-    detail = padded[shift : size - shift]
-    _line_mean(padded, width, lines[: size - margin * width])
-    _line_mean(lines, 1, box[: detail.size])
-    for i in range(detail.size):
-        detail[i] -= box[i]
-        box[i] = detail[i] * detail[i]
-    detail = detail[shift : detail.size - shift]
-    _line_mean(box, width, lines[: detail.size + margin])
-    _line_mean(lines, 1, box[: detail.size])
-    for i in range(detail.size):
-        detail[i] /= np.sqrt(box[i] + np.float32(NOISE))
-    for row in range(rows):
+            padded[start + np.uintp(x)] = first
+            padded[start + np.uintp(margin + columns + x)] = last
+        start += np.uintp(margin)
         for x in range(columns):
-            patch[row, x] = detail[np.uintp(row * width + x)]
+            padded[start + np.uintp(x)] = patch[y, x]
+    detail, box = padded[shift : size - shift], np.empty(size - 2 * shift, np.float32)
+    _box_mean(padded, width, lines, box)
+    for i in range(box.size):
+        difference = detail[i] - box[i]
+        detail[i], box[i] = difference, difference * difference
+    inner, energy = detail[shift:], box[: size - 4 * shift]
+    _box_mean(box, width, lines, energy)
+    for i in range(energy.size):
+        energy[i] = inner[i] / np.sqrt(energy[i] + np.float32(NOISE))
+    for row in range(rows):
+        start = np.uintp(row * width)
+        for x in range(columns):
+            patch[row, x] = energy[start + np.uintp(x)]
 
 
 @kernel
