@@ -1,22 +1,18 @@
-"""The default model: our detector, Bagging IPD's search, then a refiner of two small networks.
-
-The face network confirms the face and places both eyes roughly, even covered ones. The eye network
-then finds each pupil's centre and the eye's state.
-"""
+"""The default model: our detector, Bagging IPD's search, then the refiner."""
 
 from collections.abc import Mapping, Sequence
-from math import exp
-from typing import Any, Literal, NamedTuple
+from math import hypot, inf
+from typing import Any
 
-import numpy as np
-
-from eyestream.shared.faces import Box, Eye, EyeState, Face
-from eyestream.workers.detector import Pose, propose
+from eyestream.shared.faces import Face
+from eyestream.shared.options import MAX_SIDE
+from eyestream.workers.detector import ANSWERS, CELL, Pose, propose
 from eyestream.workers.ipd import Ensemble, Roi
 from eyestream.workers.jit import read_only
 from eyestream.workers.models import Luma
 from eyestream.workers.network import Network
-from eyestream.workers.patches import Floats, even_out, standardise
+from eyestream.workers.patches import Floats, even_out
+from eyestream.workers.refiner import Alignment, Reading, compose, look, read
 from eyestream.workers.views import (
     EYE_SHAPE,
     FACE,
@@ -24,55 +20,41 @@ from eyestream.workers.views import (
     MIDPOINT,
     REACH,
     UNIT,
-    eye_patch,
     face_window,
-    signature,
 )
 
 # The detector's logit from which a proposal is worth the face network's time.
 PROPOSE = -1.5
 # Refused proposals after which the weaker ones are not tried; each face found allows one more.
 PATIENCE = 6
-# The face network's logits: to start a track, to keep one, and to need no second opinion.
-ACCEPT, KEEP, SURE = 3.0, -1.0, 4.0
+# The face network's logits: below which it is not asked again, to keep a track, and from which
+# IPD's peak is taken without a look at the place before.
+HOPELESS, KEEP, SURE = -3.0, -1.0, 4.0
+# The evidence that starts a track: the face network's logit, and the eyes' with this weight.
+ACCEPT, EYES_WEIGHT = 3.0, 0.0
 # Eye distances. After a larger correction the face was badly framed, and is looked at again.
 WELL_FRAMED = 0.15
+# While IPD finds the face unmoved, eyes this clear need no face network: their confidence before,
+# the most they may have moved in eye distances, and the logit by which they are eyes and in view.
+STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 0.8, 0.05, 2.0
 # A turned head's eyes draw together, so a face is kept a little below the smallest size asked for.
 SIZE_SLACK = 0.8
 # Pixels. Eyes closer than this are no face, whatever the networks say.
 MIN_EYE_DISTANCE = 4.0
-# Confidence is the chance of being within this many eye distances: a pupil's width.
-TOLERANCE = 0.05
-# Lid gap over eye width: of a shut eye, below which it is called closed, and of a wide open one.
-SHUT, CLOSED, WIDE = 0.04, 0.15, 0.38
-# An average face's box in eye distances: its half width and height, and its centre below the eyes.
-BOX_HALF_WIDTH, BOX_HALF_HEIGHT, BOX_DROP = 1.1, 1.3, 0.45
+# Eye distances: a head's radius and its centre below the eyes, and between repeated proposals.
+HEAD_RADIUS, HEAD_DROP, SAME_PROPOSAL = 1.1, 0.4, 0.4
 
 AROUND_LAST = Roi.circle(MIDPOINT.real, MIDPOINT.imag, REACH)
-
-
-class Alignment(NamedTuple):
-    """The face network's view: each eye with the log of its likely error and a logit for hidden."""
-
-    logit: float
-    left: complex
-    right: complex
-    left_scale: float
-    right_scale: float
-    left_hidden: float
-    right_hidden: float
-
-    def pose(self) -> Pose:
-        return Pose((self.left + self.right) / 2, self.left - self.right)
+NO_FACE = Alignment(-inf, 0j, 0j)
 
 
 class DefaultModel:
     def __init__(self, parts: Mapping[str, Any]) -> None:
-        self.detector = Network(parts["detector"])
+        self.detector = Network(parts["detector"]).expect((CELL, CELL), ANSWERS)
+        self.face_network = Network(parts["face"]).expect((FACE, FACE), len(Alignment._fields) + 2)
+        self.eye_network = Network(parts["eye"]).expect(EYE_SHAPE, len(Reading._fields))
         self.ensemble = Ensemble.unpack(parts["search"])
         self.roi = Roi(*map(float, parts["roi"]))
-        self.face_network = Network(parts["face"])
-        self.eye_network = Network(parts["eye"])
 
     def detect(self, image: Luma, min_eye_distance: float) -> list[Face]:
         return self.newcomers(image, min_eye_distance, ())
@@ -84,8 +66,8 @@ class DefaultModel:
         for _, pose in propose(self.detector, image, min_eye_distance, PROPOSE):
             if _on_a_face(pose, taken) or any(_repeats(pose, other) for other in refused):
                 continue
-            face = self._confirm(image, pose)
-            if face and not _on_a_face(_pose(face), taken):
+            evidence, face = self.confirm(image, pose)
+            if face and evidence > ACCEPT and not _on_a_face(_pose(face), taken):
                 taken.append(_pose(face))
                 faces.append(face)
             else:
@@ -97,118 +79,66 @@ class DefaultModel:
 
     def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
         image = read_only(image)
-        found = (self.align(image, _pose(face), AROUND_LAST) for face in faces)
-        return [self.refine(image, at, "tracked") if at.logit > KEEP else None for at in found]
+        return [self._follow(image, face) for face in faces]
 
-    def _confirm(self, image: Luma, pose: Pose) -> Face | None:
-        """The proposal as a face, if it holds when looked at again from its own eyes.
+    def confirm(self, image: Luma, pose: Pose) -> tuple[float, Face | None]:
+        """A proposal as a face, and the evidence for it when seen again from its own eyes."""
+        at = self.align(image, pose, *self.search(image, pose, self.roi))
+        if not at.logit > KEEP:
+            return at.logit, None
+        pose = _pose(compose(image, at, self.read(image, at), "detected"))
+        at = self.align(image, pose, *self.search(image, pose, None))
+        if not at.logit > KEEP:
+            return at.logit, None
+        readings = self.read(image, at)
+        eyes = max(reading.eye_like for reading in readings)
+        return at.logit + EYES_WEIGHT * eyes, compose(image, at, readings, "detected")
 
-        That second look is the one that tracking takes, so a detection does not jolt a track.
-        """
-        first = self.align(image, pose, self.roi)
-        if first.logit < KEEP:
-            return None
-        second = self.align(image, _pose(self.refine(image, first, "detected")), None)
-        return self.refine(image, second, "detected") if second.logit > ACCEPT else None
+    def _follow(self, image: Luma, face: Face) -> Face | None:
+        pose = centre, axis = _pose(face)
+        window, shift = self.search(image, pose, AROUND_LAST)
+        clear = min(face.left.confidence or 0, face.right.confidence or 0) > STEADY_CONFIDENCE
+        if clear and not shift and window is not None:
+            at = Alignment(SURE, centre + axis / 2, centre - axis / 2)
+            readings = self.read(image, at)
+            if _steady(readings[0]) and _steady(readings[1]):
+                return compose(image, at, readings, "tracked")
+        at = self.align(image, pose, window, shift)
+        return compose(image, at, self.read(image, at), "tracked") if at.logit > KEEP else None
 
-    def align(self, image: Luma, pose: Pose, roi: Roi | None) -> Alignment:
-        """Search the RoI around a pose, and show the face network what is found there."""
-        if not abs(pose.axis) >= MIN_EYE_DISTANCE:
-            return Alignment(-np.inf, 0j, 0j, 0, 0, 0, 0)
+    def search(self, image: Luma, pose: Pose, roi: Roi | None) -> tuple[Floats | None, complex]:
+        """A pose's window, and the whole pixels by which Bagging IPD finds the face off its place."""
+        if not _plausible(pose):
+            return None, 0j
         window = face_window(image, pose)
         even_out(window)
-        shift = self.search(window, roi) if roi else 0j
-        found = self._look(window, pose, shift)
-        if shift and found.logit < SURE:  # IPD's rare wrong peak.
-            unmoved = self._look(window, pose, 0j)
-            if unmoved.logit > found.logit:
-                found, shift = unmoved, 0j
-        centre = pose.centre + shift * pose.axis / FACE_EYE_DISTANCE
-        miss = max(
-            abs(found.left - centre - pose.axis / 2), abs(found.right - centre + pose.axis / 2)
-        )
-        if roi and miss > WELL_FRAMED * abs(pose.axis) and found.logit > KEEP - 2:
-            return self.align(image, found.pose(), None)
-        return found
+        peak = self.ensemble.search(window, roi) if roi else None
+        shift = complex(peak.x, peak.y) - MIDPOINT if peak else 0j
+        return window, shift if abs(shift) <= REACH else 0j
 
-    def search(self, window: Floats, roi: Roi) -> complex:
-        """Bagging IPD: the whole pixels by which the eyes' midpoint is off its place."""
-        peak = self.ensemble.search(window, roi)
-        if peak is None:
-            return 0j
-        shift = complex(peak.x, peak.y) - MIDPOINT
-        return shift if max(abs(shift.real), abs(shift.imag)) <= REACH else 0j
+    def align(self, image: Luma, pose: Pose, window: Floats | None, shift: complex) -> Alignment:
+        """The face network's answer at IPD's peak."""
+        if window is None:
+            return NO_FACE
+        at = look(self.face_network, window, pose, shift)
+        if shift and at.logit < SURE:  # IPD's rare wrong peak.
+            unmoved = look(self.face_network, window, pose, 0j)
+            if unmoved.logit > at.logit:
+                at, shift = unmoved, 0j
+        found = at.pose()
+        moved = found.centre - pose.centre - shift * pose.axis / FACE_EYE_DISTANCE
+        correction = abs(moved) + abs(found.axis - pose.axis) / 2
+        if correction > WELL_FRAMED * abs(pose.axis) and at.logit > HOPELESS:
+            window, _ = self.search(image, found, None)
+            at = NO_FACE if window is None else look(self.face_network, window, found, 0j)
+        return at if _plausible(at.pose()) else NO_FACE
 
-    def _look(self, window: Floats, pose: Pose, shift: complex) -> Alignment:
-        top, left = REACH + int(shift.imag), REACH + int(shift.real)
-        crop = window[None, None, top : top + FACE, left : left + FACE].copy()
-        logit, lx, ly, rx, ry, *rest = self.face_network(crop).tolist()[0]
-        centre, axis = pose
-        centre += shift * axis / FACE_EYE_DISTANCE
-        return Alignment(
-            logit,
-            centre + axis * (complex(lx, ly) * UNIT + 0.5),
-            centre + axis * (complex(rx, ry) * UNIT - 0.5),
-            *rest,
-        )
-
-    def refine(self, image: Luma, at: Alignment, status: Literal["detected", "tracked"]) -> Face:
-        """The face with its pupils, from the eye network."""
-        axis = at.left - at.right
-        patches = np.empty((2, 1, *EYE_SHAPE), np.float32)
-        for patch, eye, side in ((patches[0, 0], at.left, 1), (patches[1, 0], at.right, -1)):
-            eye_patch(image, eye, axis, side, patch)
-            standardise(patch)
-        answers = self.eye_network(patches).tolist()
-        height, width = image.shape
-        left = _eye(answers[0], at.left, axis, 1, at.left_scale, at.left_hidden, width, height)
-        right = _eye(answers[1], at.right, axis, -1, at.right_scale, at.right_hidden, width, height)
-        centre = complex(left.x + right.x, left.y + right.y) / 2
-        axis = complex(left.x - right.x, left.y - right.y)
-        box = _box(centre, axis, width, height)
-        return Face(left, right, box, status, 0, signature(image, centre, axis))
+    def read(self, image: Luma, at: Alignment) -> tuple[Reading, Reading]:
+        return read(self.eye_network, image, at)
 
 
 def load(parts: Mapping[str, Any]) -> DefaultModel:
     return DefaultModel(parts)
-
-
-def _eye(
-    answer: list[float],
-    start: complex,
-    axis: complex,
-    side: int,
-    start_scale: float,
-    start_hidden: float,
-    width: int,
-    height: int,
-) -> Eye:
-    """One eye from both networks. The more surely it is hidden, the more the face's view counts."""
-    dx, dy, log_scale, aspect, hidden = answer[:5]
-    hidden = (hidden + start_hidden) / 2
-    seen = 1.0 if hidden < -1 else 0.0 if hidden > 1 else (1 - hidden) / 2
-    point = start + axis * complex(dx * side, dy) * (UNIT * seen)
-    x, y = point.real, point.imag
-    if not (0 <= x <= width and 0 <= y <= height):
-        return Eye(x, y, 0.0, "hidden", None)
-    # The networks fit errors r with a density of exp(-r / scale); this is its share within reach.
-    reach = TOLERANCE / UNIT * exp(-(seen * log_scale + (1 - seen) * start_scale))
-    confidence = (1 - (1 + reach) * exp(-reach)) / (1 + exp(min(hidden, 30)))
-    if hidden > 0:
-        return Eye(x, y, confidence, "hidden", None)
-    aspect *= UNIT
-    state: EyeState = "closed" if aspect < CLOSED else "open"
-    return Eye(x, y, confidence, state, min(max((aspect - SHUT) / (WIDE - SHUT), 0.0), 1.0))
-
-
-def _box(centre: complex, axis: complex, width: int, height: int) -> Box:
-    """The part of an average face's box that is inside the image."""
-    middle, size = centre + axis * 1j * BOX_DROP, abs(axis)
-    left = max(middle.real - BOX_HALF_WIDTH * size, 0.0)
-    top = max(middle.imag - BOX_HALF_HEIGHT * size, 0.0)
-    right = min(middle.real + BOX_HALF_WIDTH * size, width)
-    bottom = min(middle.imag + BOX_HALF_HEIGHT * size, height)
-    return Box(left, top, max(right - left, 0.0), max(bottom - top, 0.0))
 
 
 def _pose(face: Face) -> Pose:
@@ -216,10 +146,24 @@ def _pose(face: Face) -> Pose:
     return Pose((left + right) / 2, left - right)
 
 
+def _plausible(pose: Pose) -> bool:
+    """Whether patches can be cut around a pose. This also keeps NaN from the kernels."""
+    return MIN_EYE_DISTANCE <= abs(pose.axis) <= MAX_SIDE and abs(pose.centre) <= 2 * MAX_SIDE
+
+
+def _steady(reading: Reading) -> bool:
+    outwards, down, _, _, hidden, eye_like = reading
+    return hypot(outwards, down) * UNIT < STEADY_MOVE and min(eye_like, -hidden) > STEADY_LOGIT
+
+
 def _on_a_face(pose: Pose, faces: Sequence[Pose]) -> bool:
     """Whether a proposal lies on a face found already, as that face again or as one feature."""
-    return any(abs(pose.centre - centre - 0.4j * axis) < 1.1 * abs(axis) for centre, axis in faces)
+    return any(
+        abs(pose.centre - centre - HEAD_DROP * 1j * axis) < HEAD_RADIUS * abs(axis)
+        for centre, axis in faces
+    )
 
 
 def _repeats(pose: Pose, other: Pose) -> bool:
-    return abs(pose.centre - other.centre) + abs(pose.axis - other.axis) < 0.4 * abs(other.axis)
+    apart = abs(pose.centre - other.centre) + abs(pose.axis - other.axis)
+    return apart < SAME_PROPOSAL * abs(other.axis)

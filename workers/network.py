@@ -1,5 +1,6 @@
 """A small network, run by onnxruntime on the calling thread."""
 
+import numpy as np
 import onnxruntime
 
 from eyestream.workers.patches import Floats
@@ -27,3 +28,13 @@ class Network:
     def __call__(self, patches: Floats) -> Floats:
         answers: Floats = self._run([OUTPUT], {INPUT: patches})[0]
         return answers
+
+    def expect(self, shape: tuple[int, int], count: int) -> "Network":
+        """Itself, once seen to give `count` finite answers for a patch of that shape."""
+        try:
+            answers = self(np.ones((1, 1, *shape), np.float32))
+        except Exception:  # As above.
+            raise ValueError(f"a network cannot take patches of {shape}") from None
+        if answers.shape[1:2] != (count,) or not np.isfinite(answers).all():
+            raise ValueError(f"a network does not give {count} finite answers")
+        return self

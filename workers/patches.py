@@ -19,6 +19,8 @@ Floats = NDArray[np.float32]
 RADIUS = 3
 # Grey levels squared: contrast below this is noise, and is not stretched.
 NOISE = 2.0
+# A normalised pixel counts as bright from here, so that a flat wall's bits do not flicker.
+SIGN_MARGIN = 0.02
 
 
 @kernel
@@ -150,3 +152,25 @@ def halve(level: Floats, out: Floats) -> None:
             x, next_x = np.uintp(2 * column), np.uintp(2 * column + 1)
             total = upper[x] + upper[next_x] + lower[x] + lower[next_x]
             out[row, column] = total * np.float32(0.25)
+
+
+@kernel
+def describe(image: Luma, centre: complex, across: complex, out: NDArray[np.uint8]) -> None:
+    """Two bits for each pixel of a square patch: brighter than its mean, and than those near it."""
+    side = int(sqrt(4 * out.size))
+    patch = np.empty((side, side), np.float32)
+    flat, half = patch.reshape(-1), out.size // 2
+    sample(image, centre, across, across * 1j, patch)
+    standardise(patch)
+    _pack_signs(flat, out[:half])
+    even_out(patch)
+    _pack_signs(flat, out[half:])
+
+
+@kernel
+def _pack_signs(values: Floats, out: NDArray[np.uint8]) -> None:
+    for i in range(out.size):
+        byte = 0
+        for bit in range(8):
+            byte = 2 * byte + int(values[8 * i + bit] > SIGN_MARGIN)
+        out[i] = byte

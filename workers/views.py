@@ -4,7 +4,7 @@ import numpy as np
 
 from eyestream.workers.detector import Pose
 from eyestream.workers.models import Luma
-from eyestream.workers.patches import Floats, sample
+from eyestream.workers.patches import Floats, describe, sample
 
 # The face network sees FACE pixels square, with the eyes' midpoint on pixel (FACE_ROW, FACE // 2).
 FACE, FACE_ROW, FACE_EYE_DISTANCE = 32, 12, 12.0
@@ -16,6 +16,8 @@ MIDPOINT = complex(REACH + FACE // 2 + 0.5, REACH + FACE_ROW + 0.5)
 _TO_CENTRE = complex(WINDOW / 2, WINDOW / 2) - MIDPOINT
 # The eye network sees one eye, with its lids and corners.
 EYE_SHAPE, EYE_EYE_DISTANCE = (28, 36), 44.0
+# A signature covers the head and its hair, too coarsely for a blink or a word to change it.
+SIGNATURE_SIDE, SIGNATURE_EYE_DISTANCE = 16, 5.0
 # Both networks give positions in this share of the eye distance, which keeps their answers near 1.
 UNIT = 0.1
 
@@ -35,8 +37,7 @@ def eye_patch(image: Luma, eye: complex, axis: complex, side: int, out: Floats) 
 
 
 def signature(image: Luma, centre: complex, axis: complex) -> bytes:
-    """A bit for each pixel of a thumbnail of the head: whether it is brighter than the mean."""
-    thumbnail = np.empty((16, 16), np.float32)
-    across = axis / 6
-    sample(image, centre + axis * 0.3j, across, across * 1j, thumbnail)
-    return np.packbits(thumbnail > thumbnail.mean()).tobytes()
+    """Bits that describe a head's looks, for telling one person from the next."""
+    bits = np.empty(SIGNATURE_SIDE**2 // 4, np.uint8)
+    describe(image, centre + axis * 0.2j, axis / SIGNATURE_EYE_DISTANCE, bits)
+    return bits.tobytes()
