@@ -200,6 +200,13 @@ def test_too_few_faces_are_refused(tmp_path, count, cause):
     assert not (tmp_path / "model").exists()
 
 
+def test_an_output_that_cannot_be_a_file_is_refused(dataset, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name, cause in (("pipe", "pipe or device"), (".", "a folder"), ("no/model", "no folder")):
+        with pytest.raises(EyestreamError, match=cause):
+            run("train", dataset, "--method", "ipd", "-o", tmp_path / name, "--overwrite")
+
+
 def test_held_out_people_are_not_fitted_on_and_strays_are_dropped():
     eyes = np.tile([[68.0, 39], [32, 39]], (50, 1, 1))
     eyes[7, 0] += 20

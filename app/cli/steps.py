@@ -31,8 +31,8 @@ def show_progress() -> Iterator[Progress]:
 
 def check_output(path: Path, overwrite: bool) -> None:
     """Refuse, before the long work, an output that could not or should not be written."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder: give a file's name")
+    if path.exists() and not path.is_file():  # Renaming onto a device would replace the device.
+        raise UsageError(f"{path} is a folder, pipe or device: give a file's name")
     if path.exists() and not overwrite:
         raise UsageError(f"{path} exists: pass --overwrite to replace it")
     if not path.parent.is_dir():
