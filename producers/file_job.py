@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import dropwhile, takewhile
 from pathlib import Path
 from threading import Event
 
@@ -24,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # Longer runs save detections; shorter ones save memory, and work lost with a worker.
 RUN_FRAMES, RUN_BYTES, MIN_RUN_FRAMES = 32, 32 << 20, 4
+# Frames decoded between looks at the job's state.
+SIGN_OF_LIFE = 500
 # Seconds between looks at Redis while waiting: soon at first, and seldom in a long wait.
 FIRST_PAUSE, LAST_PAUSE = 0.002, 0.1
 
@@ -89,9 +90,8 @@ class FileJob:
 
     def _publish_runs(self, recording: Recording) -> End:
         options = self._job.options
-        numbered = _window(enumerate(recording.frames()), options.start, options.end)
-        if self._progress().state != "running":
-            raise _Rewind
+        numbered = self._window(recording)
+        self._progress()
         ahead = next(numbered, None)
         skipped, first = ahead[0] if ahead else 0, 0
         converter, lead = None, None
@@ -130,6 +130,21 @@ class FileJob:
         windowed = options.start or options.end
         empty = "no frame lies between the start and the end" if windowed else "it has no frames"
         return End(first, recording.problem or ("" if first else empty))
+
+    def _window(self, recording: Recording) -> Iterator[tuple[int, tuple[int, av.VideoFrame]]]:
+        """The numbered frames between the start and the end."""
+        start, end = self._job.options.start, self._job.options.end
+        for number, (time, frame) in enumerate(recording.frames()):
+            if end is not None and time >= round(end * MICROSECONDS):
+                return
+            # Passing over hours of frames, a producer must still answer to `status` and `cancel`.
+            due = number % SIGN_OF_LIFE == 0
+            if self._with.stop.is_set() or (
+                due and jobs.progress(self._store, self._job).state != "running"
+            ):
+                raise _Rewind
+            if time >= round(start * MICROSECONDS):
+                yield number, (time, frame)
 
     def _reserve(self, shape: tuple[int, int, int]) -> tuple[int | None, NDArray[np.uint8]]:
         slots = self._with.slots
@@ -186,14 +201,3 @@ class FileJob:
         while not (self._with.stop.wait(pause) if pause else self._with.stop.is_set()):
             yield
             pause = min(max(pause * 1.5, FIRST_PAUSE), LAST_PAUSE)
-
-
-_Numbered = Iterator[tuple[int, tuple[int, av.VideoFrame]]]
-
-
-def _window(frames: _Numbered, start: float, end: float | None) -> _Numbered:
-    first = round(start * MICROSECONDS)
-    frames = dropwhile(lambda item: item[1][0] < first, frames)
-    if end is None:
-        return frames
-    return takewhile(lambda item: item[1][0] < round(end * MICROSECONDS), frames)

@@ -1,8 +1,11 @@
 """Decode a recorded video as far as it can be read, and say what was wrong with it."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
+from heapq import heappop, heappush
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import av.logging
 
 from eyestream.producers.clocks import FileClock
 from eyestream.producers.containers import cause_of, open_video
+from eyestream.producers.layouts import ends_early
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import MICROSECONDS
 from eyestream.shared.options import Options
@@ -19,9 +23,13 @@ from eyestream.shared.urls import Url
 # FFmpeg reports these only in its log, and then carries on or ends as if all were well.
 _CUT_SHORT = re.compile("ended prematurely|partial file|ends prematurely|Truncating packet")
 _DAMAGED = re.compile(
-    "EBML number|exceeds containing master|Packet mismatch|undecodable NALU|cu_qp_delta"
-    "|CABAC_MAX_BIN|Could not find ref|Error parsing NAL|Invalid NAL unit size|error while decoding"
+    "undecodable NALU|cu_qp_delta|CABAC_MAX_BIN|Could not find ref|Error parsing NAL"
+    "|Invalid NAL unit size|error while decoding"
 )
+# Packets by which the demuxer's complaint may come before the seam that caused it.
+SEAM = 2
+# The most B-frames in a row that encoders' presets use.
+REORDERING = 8
 
 
 class Recording:
@@ -42,6 +50,9 @@ class Recording:
         self._stream.codec_context.thread_type = "AUTO"
         self.pixel_aspect = self._stream.sample_aspect_ratio
         self.rate = self._stream.guessed_rate
+        self._kind = self._container.format.name
+        self._mp4 = "mp4" in self._kind
+        self._path = location if isinstance(location, Path) else None
         self._count = 0
         self._damaged_at: int | None = None
         self._cut_short = ""
@@ -69,30 +80,63 @@ class Recording:
 
     def frames(self) -> Iterator[tuple[int, av.VideoFrame]]:
         """Each frame in display order, with its time in microseconds."""
-        clock = FileClock(self._stream.time_base, self.rate)
+        clock = FileClock(self._stream.time_base, self._stream.guessed_rate)
+        for pts, frame in self._stamped():
+            if frame.is_corrupt:
+                self._note_damage()
+            self._count += 1
+            yield clock.time(pts, frame.duration), frame
+
+    def _stamped(self) -> Iterator[tuple[int | None, av.VideoFrame]]:
+        """Frames with their timestamps.
+
+        AVI, and files made from raw streams, stamp packets in decoding order. Where frames are
+        reordered though the packets' stamps only rise, the stamps are sorted back.
+        """
+        held: deque[av.VideoFrame] = deque()
+        stamps: list[int] = []
+        sorting, last = bool(self._stream.codec_context.has_b_frames), -inf
         for packet in self._packets():
+            if packet is not None and sorting:
+                sorting = packet.pts is not None and packet.pts > last
+                last = packet.pts
             for frame in self._decode(packet):
-                if frame.is_corrupt:
-                    self._note_damage()
-                self._count += 1
-                yield clock.time(frame.best_effort_timestamp, frame.duration), frame
+                if frame.pts is not None and (sorting or held):
+                    held.append(frame)
+                    heappush(stamps, frame.pts)
+                else:
+                    while held:
+                        yield heappop(stamps), held.popleft()
+                    yield frame.pts, frame
+            while len(held) > (REORDERING if sorting and packet is not None else 0):
+                yield heappop(stamps), held.popleft()
             if self._log:
                 self._read_log()
 
     def _packets(self) -> Iterator[Any]:
-        count, last_was_cut = 0, False
+        count, position, last_dts, broken = 0, 0, None, list[int]()
         try:
             for packet in self._container.demux(self._stream):
-                if packet.size:
-                    count += 1
-                    if last_was_cut := packet.is_corrupt:
-                        self._note_damage()
-                    yield packet
+                if not packet.size:
+                    continue
+                count += 1
+                if packet.is_corrupt:
+                    broken.append(count)
+                if packet.dts is not None and last_dts is not None and packet.dts < last_dts:
+                    # Two transport streams joined end to end look like lost packets at the seam.
+                    broken = [at for at in broken if at < count - SEAM]
+                if broken and broken[0] < count - SEAM:
+                    self._note_damage()
+                    broken.clear()
+                position, last_dts = packet.pos or position, packet.dts
+                yield packet
         except (av.FFmpegError, OSError) as error:
             self._cut_short = f"reading failed ({cause_of(error)})"
-        indexed = len(self._stream.index_entries) if "mp4" in self._container.format.name else 0
-        if last_was_cut or count < indexed:
-            self._cut_short = "the file is cut short"
+        else:
+            indexed = len(self._stream.index_entries) if self._mp4 or self._kind == "avi" else 0
+            early = self._path and ends_early(self._path, self._kind, position)
+            if broken or count < indexed or early:
+                self._cut_short = "the file is cut short"
         yield None
 
     def _decode(self, packet: Any) -> list[av.VideoFrame]:
@@ -112,8 +156,11 @@ class Recording:
 
     def _read_log(self) -> None:
         while self._log:
-            _, _, line = self._log.pop()
+            _, speaker, line = self._log.pop()
+            # A browser's recording has no duration, and often just stops in the middle of a block.
             if _CUT_SHORT.search(line):
-                self._cut_short = "the file is cut short"
-            elif _DAMAGED.search(line):
+                if self._container.duration:
+                    self._cut_short = "the file is cut short"
+            # MP4's demuxer also complains of harmless headers, and its index shows what is lost.
+            elif _DAMAGED.search(line) or (speaker == self._kind and not self._mp4):
                 self._note_damage()

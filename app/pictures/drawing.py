@@ -7,11 +7,11 @@ import cv2
 
 from eyestream.shared.faces import Face
 
-# RGB, told apart also by people with colour blindness. None is for a model without states.
+# RGB that stands out on skin. None is for a model without states.
 STATE_COLOURS = {
     "open": (0, 230, 160),
-    "closed": (255, 170, 0),
-    "hidden": (240, 90, 200),
+    "closed": (0, 90, 255),
+    "hidden": (255, 0, 130),
     None: (0, 230, 160),
 }
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
@@ -30,7 +30,7 @@ def draw_faces(rgb: Any, faces: Sequence[Face], ids: bool = True) -> None:
         eyes = sorted((face.left, face.right))
         for eye in eyes:
             centre, colour = _point(eye.x, eye.y), STATE_COLOURS.get(eye.state, _WHITE)
-            cv2.circle(rgb, centre, radius, colour, line, cv2.LINE_AA, _SHIFT)
+            cv2.circle(rgb, centre, radius, colour, 2 * line, cv2.LINE_AA, _SHIFT)
             cv2.circle(rgb, centre, line << _SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
         states = " / ".join(dict.fromkeys(eye.state for eye in eyes if eye.state))
         draw_label(rgb, f"{face.id}  {states}".strip() if ids else states or "face", x, y, unit)

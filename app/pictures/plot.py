@@ -18,7 +18,7 @@ from eyestream.shared.faces import Frame
 # More lines than this cannot be told apart; the faces seen longest are shown.
 MAX_FACES = 6
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#000000")
-_MARKS = {"blink": "#f5c542", "no face": "#d0d0d0", "dropped or error": "#f0a0a0"}
+_MARKS = {"blink": "#fbe7a1", "no face": "#d0d0d0", "dropped or error": "#f0a0a0"}
 _PANELS = ("x (pixels)", "y (pixels)", "openness")
 
 
