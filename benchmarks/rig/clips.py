@@ -1,0 +1,76 @@
+"""Clips made to order."""
+
+from fractions import Fraction
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+import av
+import numpy as np
+
+SAMPLE = Path(__file__).parents[2] / "examples" / "sample.mp4"
+
+
+@cache
+def sample_frames():
+    with av.open(SAMPLE) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare=None, **settings):
+    """Write RGB or grey arrays at 30 a second, or at `pts` in milliseconds.
+
+    `prepare` may change the stream before the first frame. Other keywords are `format`, `muxer`
+    (its options), `full_range`, and the encoder's options.
+    """
+    format, muxer = settings.pop("format", None), settings.pop("muxer", {})
+    colour_range = 2 if settings.pop("full_range", False) else 1
+    if codec in ("libx264", "libx264rgb", "libx265"):
+        settings = {"preset": "veryfast", "crf": "16", "x265-params": "log-level=none", **settings}
+    time_base = Fraction(1, 1000 if pts else 30)
+    with av.open(f"file:{path}", "w", format, options=muxer) as container:
+        stream = None
+        for stamp, image in zip(pts or count(), frames, strict=False):
+            if stream is None:
+                stream = container.add_stream(codec, 30, {k: str(v) for k, v in settings.items()})
+                stream.height, stream.width = image.shape[:2]
+                stream.pix_fmt, stream.codec_context.time_base = pixels, time_base
+                stream.codec_context.color_range = colour_range
+                if prepare:
+                    prepare(stream)
+            kind = "rgb24" if image.ndim == 3 else "gray"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), kind)
+            frame = frame.reformat(format=pixels, dst_color_range=colour_range)
+            frame.pts, frame.time_base = stamp, time_base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def looped_packets(source):
+    """A clip's video packets over and over, with timestamps that keep rising."""
+    offset = 0
+    while True:
+        with av.open(source) as container:
+            stream = container.streams.video[0]
+            step = round(1 / (stream.guessed_rate * stream.time_base))
+            packets = [packet for packet in container.demux(stream) if packet.size]
+            span = max(
+                packets[-1].dts - packets[0].dts, max(p.pts for p in packets) - packets[0].pts
+            )
+            for packet in packets:
+                packet.pts, packet.dts = packet.pts + offset, packet.dts + offset
+                yield packet
+            offset += span + step
+
+
+def loop(source, path, seconds):
+    """The clip repeated to this length without encoding it again."""
+    with av.open(source) as original, av.open(path, "w") as container:
+        stream = container.add_stream_from_template(original.streams.video[0])
+        for packet in looped_packets(source):
+            if packet.is_keyframe and packet.pts * packet.time_base >= seconds:
+                break
+            packet.stream = stream
+            container.mux(packet)
+    return path
