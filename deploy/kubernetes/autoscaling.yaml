@@ -1,0 +1,36 @@
+# Needs KEDA. Its operator runs in another namespace, so replace "default" in the addresses if
+# eyestream is not there. The triggers use streamLength, because a group's lag reads as nothing
+# once entries have been deleted out of order.
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+metadata:
+  name: eyestream-redis
+spec:
+  secretTargetRef:
+    - {parameter: password, name: eyestream, key: redis-password}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: eyestream-worker
+spec:
+  scaleTargetRef: {name: eyestream-worker}
+  minReplicaCount: 1
+  maxReplicaCount: 16
+  pollingInterval: 10
+  triggers:
+    # Runs of files: one in each worker's hands, and one waiting.
+    - type: redis-streams
+      metadata:
+        address: eyestream-redis.default.svc:6379
+        stream: eyestream:frames
+        streamLength: "2"
+      authenticationRef: {name: eyestream-redis}
+    # One entry for each camera that waits. Dropping frames does not shorten it: a camera that is
+    # losing frames stays in this stream until a worker catches up with it.
+    - type: redis-streams
+      metadata:
+        address: eyestream-redis.default.svc:6379
+        stream: eyestream:live
+        streamLength: "4"
+      authenticationRef: {name: eyestream-redis}
