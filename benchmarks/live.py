@@ -1,0 +1,170 @@
+"""Cameras at 30 frames a second from mediamtx on this machine, through `track` or the service.
+
+Latency runs from a row's `wall_time` to when this script has read the row, so it includes the
+pipe or the stream of rows. The first seconds, in which the cameras connect, are left out.
+Usage: python benchmarks/live.py DATA track|service|mediapipe|recovery CAMERAS... [--seconds 60]
+"""
+
+import argparse
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import quote
+
+import av
+import cv2
+import numpy as np
+from interfaces import frames_of
+from rig.measure import cpu_seconds, megabytes, table
+from rig.processes import EYESTREAM, Program, RedisServer, Service, wait_for
+from rig.rtsp import PASSWORD, RtspServer, camera_clip
+
+WARM_UP = 8
+# Cameras share this many streams, out of phase, so that playing them leaves CPU for the test.
+STREAMS = 5
+
+
+def from_track(stack, urls, _):
+    # The query tells the URLs apart; the server ignores it.
+    inputs = [f"{url}?{number}" for number, url in enumerate(urls)]
+    command = (*EYESTREAM, "track", *inputs, "--format", "jsonl")
+    track = stack.enter_context(Program(*command, stdout=subprocess.PIPE))
+    return {"all": track}, track.process.stdout
+
+
+def from_service(stack, urls, folder):
+    server = stack.enter_context(RedisServer())
+    service = stack.enter_context(Service(server.url, tempfile.mkdtemp(dir=folder)))
+    config = folder / "cameras.toml"
+    config.write_text("".join(f'[cameras.c{n}]\nurl = "{url}"\n' for n, url in enumerate(urls)))
+    parts = {"worker": service.start("work"), "collector": service.collect(), "Redis": server}
+    wait_for(lambda: service.status()["workers"])
+    parts["producer"] = service.start("produce", "--config", config)
+
+    def lines():
+        cursors = {f"eyestream:rows:c{number}".encode(): 0 for number in range(len(urls))}
+        while True:
+            for key, entries in server.client.xread(cursors, block=1000):
+                cursors[key] = entries[-1][0]
+                yield from (fields[b"row"] for _, fields in entries)
+
+    return parts, lines()
+
+
+def measure(parts, lines, seconds):
+    latencies, memory, last = [], [], {}
+    counts = defaultdict(lambda: [0, 0])
+    missing, began, before = 0, None, None
+    for line in lines:
+        now, row = time.time(), json.loads(line)
+        source, began = row["source"], began or now + WARM_UP
+        missing += max(0, row["frame"] - last.get(source, -1) - 1)
+        new, last[source] = row["frame"] != last.get(source), row["frame"]
+        if now < began or not new:
+            continue
+        before = before or {name: cpu_seconds(part.family()) for name, part in parts.items()}
+        counts[source][row["status"] == "dropped"] += 1
+        latencies.append(1000 * (now - row["wall_time"]))
+        if now - began > seconds * (0.2, 1)[len(memory)]:
+            memory.append(sum(megabytes(part.family()) for part in parts.values()))
+            if len(memory) == 2:
+                break
+    used = {name: cpu_seconds(part.family()) - before[name] for name, part in parts.items()}
+    shares = [dropped / (kept + dropped) for kept, dropped in counts.values()]
+    return (
+        f"{len(latencies) / seconds / len(counts):.1f}",
+        *(f"{ms:.1f}" for ms in np.quantile(latencies, (0.5, 0.99))),
+        f"{np.mean(shares):.2%} ({min(shares):.1%} to {max(shares):.1%})",
+        missing,
+        "{:.0f}, {:.0f}".format(*memory),
+        ", ".join(f"{name} {spent / seconds / len(counts):.2%}" for name, spent in used.items()),
+    )
+
+
+def peer_camera(url, model, seconds):
+    """One camera through MediaPipe. Prints the frames that it took each second."""
+    from av.video.reformatter import VideoReformatter
+    from peer import Peer
+
+    with Peer(Path(model)) as peer, av.open(url, options={"rtsp_transport": "tcp"}) as container:
+        container.streams.video[0].thread_count = 1
+        began, to_rgb, count = time.monotonic() + WARM_UP, VideoReformatter(), 0
+        for frame in container.decode(video=0):
+            peer.landmarks(to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray())
+            count += time.monotonic() > began
+            if time.monotonic() > began + float(seconds):
+                break
+    print(count / float(seconds))
+
+
+def peer_rates(urls, data, seconds):
+    code = "import sys, live; live.peer_camera(*sys.argv[1:])"
+    model = data / "models/face_landmarker.task"
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": Path(__file__).parent}
+    command = [sys.executable, "-c", code]
+    peers = [subprocess.Popen([*command, url, model, str(seconds)], **quiet) for url in urls]
+    rates = [float(peer.communicate()[0] or 0) for peer in peers]
+    return f"{np.mean(rates):.1f}", f"{min(rates):.1f}"
+
+
+def recovery(rtsp, url):
+    """Seconds from a server's return to the first new row."""
+    with ExitStack() as stack:
+        _, lines = from_track(stack, [url], None)
+        for how in ("killed", "frozen") * 3:
+            next(lines)
+            rtsp.kill() if how == "killed" else rtsp.signal(signal.SIGSTOP)
+            time.sleep(12)
+            back = time.time()
+            rtsp.start() if how == "killed" else rtsp.signal(signal.SIGCONT)
+            next(line for line in lines if json.loads(line)["wall_time"] > back)
+            yield how, f"{time.time() - back:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("through", choices=("track", "service", "mediapipe", "recovery"))
+    parser.add_argument("cameras", type=int, nargs="+")
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--height", type=int, default=360)
+    arguments = parser.parse_args()
+    data, seconds, height = arguments.data.resolve(), arguments.seconds, arguments.height
+    with tempfile.TemporaryDirectory() as scratch, RtspServer(folder := Path(scratch)) as rtsp:
+        frames = frames_of(data / "videos/webcam_smile.mp4")
+        frames = [cv2.resize(frame, (height * 16 // 9, height)) for frame in frames + frames[::-1]]
+        clip = camera_clip(folder / "camera.mp4", frames, keyframes=30)
+        paths = [f"cam{number}" for number in range(min(STREAMS, max(arguments.cameras)))]
+        for path in paths:
+            rtsp.play(clip, path)
+        streams = [rtsp.url(path, quote(PASSWORD, safe="")) for path in paths]
+        if arguments.through == "recovery":
+            return table("Recovery", ("The server was", "Seconds"), recovery(rtsp, streams[0]))
+
+        def rows():
+            for count in arguments.cameras:
+                urls = [streams[number % len(streams)] for number in range(count)]
+                if arguments.through == "mediapipe":
+                    yield count, *peer_rates(urls, data, seconds)
+                    continue
+                with ExitStack() as stack:
+                    start = from_track if arguments.through == "track" else from_service
+                    yield count, *measure(*start(stack, urls, folder), seconds)
+
+        header = ("Rows a second each", "Median ms", "p99 ms", "Dropped (by camera)")
+        header += ("Without a row", "MB early, late", "Of a core for each camera")
+        if arguments.through == "mediapipe":
+            header = ("Frames a second: mean", "Slowest camera")
+        return table(
+            f"{arguments.through}, {height}p, {seconds:.0f} s", ("Cameras", *header), rows()
+        )
+
+
+if __name__ == "__main__":
+    main()
