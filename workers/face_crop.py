@@ -1,7 +1,6 @@
 """What both papers' methods share: Viola-Jones finds a face, and eyes are sought in its crop."""
 
 from collections.abc import Sequence
-from math import hypot
 from typing import Protocol
 
 import cv2
@@ -9,7 +8,7 @@ import numpy as np
 
 from eyestream.shared.faces import Box, Eye, Face
 from eyestream.workers.models import Luma
-from eyestream.workers.viola_jones import find_faces, shows_face
+from eyestream.workers.viola_jones import PATCH, WINDOW, find_faces, recentre
 
 CROP = 100  # Pixels a side, as in the Bagging IPD paper.
 # Pupils are about this part of a Viola-Jones box apart.
@@ -18,8 +17,6 @@ EYE_SHARE = 0.38
 SMALLER_WINDOWS = 0.8
 # Samples a side for each pixel of a large face's crop; the methods blur away what more would add.
 MAX_OVERSAMPLING = 4
-# Eyes whose moves differ by more than this part of their distance do not move the box: one slipped.
-MAX_STRETCH = 0.15
 
 Eyes = tuple[Eye, Eye]  # The person's left, then right.
 
@@ -40,15 +37,15 @@ def find_boxes(image: Luma, min_eye_distance: float) -> list[Box]:
     return [box for box in find_faces(image, SMALLER_WINDOWS * width) if box.w >= width]
 
 
-def crop_face(image: Luma, box: Box) -> Luma:
-    """The box scaled to (CROP, CROP), with the image's edge repeated where the box passes it."""
-    side = CROP * min(max(round(box.w / CROP), 1), MAX_OVERSAMPLING)
+def crop_face(image: Luma, box: Box, size: int = CROP) -> Luma:
+    """The box scaled to (size, size), with the image's edge repeated where the box passes it."""
+    side = size * min(max(round(box.w / size), 1), MAX_OVERSAMPLING)
     x, y = box.w / side, box.h / side
     # OpenCV puts a pixel's centre on the whole number.
     matrix = np.array([[x, 0, box.x + (x - 1) / 2], [0, y, box.y + (y - 1) / 2]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     crop = cv2.warpAffine(image, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(cv2.resize(crop, (CROP, CROP), interpolation=cv2.INTER_AREA), np.uint8)
+    return np.asarray(cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def to_crop(box: Box, x: float, y: float) -> tuple[float, float]:
@@ -77,14 +74,14 @@ class CropModel:
         return [self._follow(image, face) for face in faces]
 
     def _follow(self, image: Luma, face: Face) -> Face | None:
-        box = face.box
-        crop = crop_face(image, box)
-        if not shows_face(crop):  # An eye detector's own response cannot tell: clutter excites it.
+        # The cascade carries the box, as the eyes cannot: in a blink both may slip to the brows,
+        # and an eye detector answers clutter too well to tell that the face has gone.
+        x, y, w, h = face.box
+        grown = PATCH / WINDOW
+        around = Box(x - w * (grown - 1) / 2, y - h * (grown - 1) / 2, w * grown, h * grown)
+        if (shift := recentre(crop_face(image, around, PATCH))) is None:
             return None
+        box = Box(x + shift[0] * w, y + shift[1] * h, w, h)
         last = Eye(*to_crop(box, *face.left[:2])), Eye(*to_crop(box, *face.right[:2]))
-        left, right = (to_image(box, eye) for eye in self.locator.relocate(crop, last))
-        left_x, left_y = left.x - face.left.x, left.y - face.left.y
-        right_x, right_y = right.x - face.right.x, right.y - face.right.y
-        if hypot(left_x - right_x, left_y - right_y) <= MAX_STRETCH * face.interocular_distance:
-            box = box._replace(x=box.x + (left_x + right_x) / 2, y=box.y + (left_y + right_y) / 2)
-        return Face(left, right, box, "tracked")
+        left, right = self.locator.relocate(crop_face(image, box), last)
+        return Face(to_image(box, left), to_image(box, right), box, "tracked")

@@ -27,9 +27,9 @@ MIN_DEVIATION = 10.0  # Of a window's grey levels.
 GROUPING = 0.2  # Windows whose edges agree within this part of their size show one face.
 # How many of a window's pixels may hang over the image's edge, for faces that the edge cuts.
 OVERHANG = 3
-# A followed face need pass only these of the 20 stages, which 99% of backgrounds already fail.
-CONFIRMING_STAGES = 12
-CONFIRMING_SLACK = 1  # Window pixels by which a followed face may be off its box.
+# A followed face need pass only these of the 20 stages, so that it can turn a little further.
+FOLLOWING_STAGES = 16
+PATCH = WINDOW + 6  # Lets a followed face move 15% of its width in a frame.
 
 
 class Cascade(NamedTuple):
@@ -92,12 +92,18 @@ def find_faces(image: Luma, min_size: float, overhang: int = OVERHANG) -> list[B
     return _group(np.concatenate(hits))
 
 
-def shows_face(crop: Luma) -> bool:
-    """Whether a square image is still about filled by a face. Far cheaper than finding one."""
+def recentre(patch: Luma) -> tuple[float, float] | None:
+    """How far, in its own widths, the face in a square patch is from the middle; None if no face.
+
+    The patch is PATCH pixels a side, of which a face fills WINDOW. Far cheaper than a detection.
+    """
     cascade = _cascade()
-    lenient = cascade._replace(stage_ends=cascade.stage_ends[:CONFIRMING_STAGES])
-    level = cv2.resize(crop, (WINDOW, WINDOW), interpolation=cv2.INTER_AREA)
-    return len(_windows(level, CONFIRMING_SLACK, 1, lenient)[0]) > 0
+    lenient = cascade._replace(stage_ends=cascade.stage_ends[:FOLLOWING_STAGES])
+    x, y = _windows(patch, 0, 1, lenient)
+    if not len(x):
+        return None
+    middle = (PATCH - WINDOW) / 2
+    return float(x.mean() - middle) / WINDOW, float(y.mean() - middle) / WINDOW
 
 
 def _windows(level: Any, overhang: int, step: int, cascade: Cascade) -> tuple[Any, Any]:
