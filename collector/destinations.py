@@ -184,6 +184,8 @@ class Table(Destination):
         return [self._file.path] if names else []
 
     def close(self) -> None:
+        if self._file.empty and not self._summaries:
+            self._file.discard()
         self._file.close()
 
     def _describe(self) -> bytes:

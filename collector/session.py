@@ -28,10 +28,11 @@ class Session:
         self.cursor = b"0-0"
         self._store, self._sink = store, sink
         state, used = sink.state or (None, ())
-        if state is None and stitch:  # A camera that comes from another folder keeps its count.
-            with unpacking("collector's state", stitch) as (state,):
-                pass
         self.transcript = Transcript(job, sink.name, state)
+        if stitch:  # A camera keeps its count when another folder has had it since.
+            with unpacking("collector's state", stitch) as (elsewhere,):
+                moved = Transcript(job, sink.name, elsewhere)
+            self.transcript = max(self.transcript, moved, key=lambda one: one.order.next)
         self._written = set(used)  # On disk, but perhaps never acknowledged.
         self._used: list[bytes] = list(used)
         self._commit: Future[None] | None = None

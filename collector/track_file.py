@@ -105,10 +105,14 @@ class TrackFile:
 
         return commit
 
+    @property
+    def empty(self) -> bool:
+        return self._offset <= len(self._table.header)
+
     def due(self, rotation: Rotation) -> bool:
         old = rotation.seconds and time.time() - self._began >= rotation.seconds
         large = rotation.bytes and self._offset >= rotation.bytes
-        return self._live and self._offset > len(self._table.header) and bool(old or large)
+        return self._live and not self.empty and bool(old or large)
 
     def rotate(self, state: Any, metadata: bytes) -> None:
         """Finish the rows so far under a name with the time that they began, and begin again."""

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from threading import Event
+from time import monotonic
 
 import av
 import numpy as np
@@ -25,6 +27,8 @@ log = logging.getLogger(__name__)
 RUN_FRAMES, RUN_BYTES, MIN_RUN_FRAMES = 32, 32 << 20, 4
 # Frames decoded between looks at the job's state.
 SIGN_OF_LIFE = 500
+# Seconds without a row written after which the user is told.
+STALL = 20
 # Seconds between looks at Redis while waiting: soon at first, and seldom in a long wait.
 FIRST_PAUSE, LAST_PAUSE = 0.002, 0.1
 
@@ -51,6 +55,7 @@ class FileJob:
         self._store = publishing.store
         self._expected = self._wanted = 0
         self._registered = False
+        self._written, self._stalled_at = -1, inf
 
     def run(self, decoded: Callable[[], None]) -> str:
         """Returns what went wrong, if anything. Calls `decoded` when the first pass is over."""
@@ -190,10 +195,18 @@ class FileJob:
                 progress = jobs.progress(self._store, self._job, size, self._with.budget)
                 if progress.state != "missing":
                     self._wanted = progress.wanted
+                    self._watch(progress.written)
                     return progress
             self._registered = jobs.register(
                 self._store, self._job, self._with.model, self._expected
             )
+
+    def _watch(self, written: int) -> None:
+        if written != self._written:
+            self._written, self._stalled_at = written, monotonic() + STALL
+        elif monotonic() > self._stalled_at and not self._job.private:
+            log.warning("%s: waiting; are `work` and `collect` running?", self._job.name)
+            self._stalled_at = inf
 
     def _pauses(self) -> Iterator[None]:
         """Yields at once and then after ever longer pauses, until the producer is stopped."""

@@ -107,7 +107,7 @@ def bad(tmp_path):
         (["folder"], 1, "no video files"),
         ([SAMPLE, "--start", "9"], 1, "no frame lies between"),
         ([SAMPLE, "--redis", f"redis://:hunter2@127.0.0.1:{free_port()}"], 1, "Connection refused"),
-        ([SAMPLE, "--redis", "localhost"], 2, "must start with redis://"),
+        ([SAMPLE, "--redis", "localhost", "-o", "t.csv"], 2, "must start with redis://"),
         ([SAMPLE, "--model", "words.mp4"], 1, "not an eyestream model"),
         ([SAMPLE, "--max-faces", "65"], 2, "give 1 to 64"),
         ([SAMPLE, "-o", "/dev/full"], 1, "No space left"),

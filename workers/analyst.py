@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Sighting
+from eyestream.shared.faces import Box, Eye, Face, Sighting
 from eyestream.shared.messages import Run, pack_outcome
 from eyestream.shared.model_file import model_digest, read_model
 from eyestream.shared.options import Options
@@ -46,8 +46,11 @@ class Analyst:
         data = model or read_model()
         self._at_hand[model_digest(data)] = data
         noise = np.random.default_rng(0).integers(0, 256, (2, 96, 96), np.uint8)
+        noise.setflags(write=False)  # As real frames are; Numba compiles for each kind.
         with _after_first_compile():
-            track_run(self._model(model_digest(data)), noise, 0, Options(min_eye_distance=0.25))
+            loaded = self._model(model_digest(data))
+            track_run(loaded, noise, 0, Options(min_eye_distance=0.25))
+            loaded.follow(noise[0], [Face(Eye(64, 40), Eye(32, 40), Box(8, 8, 80, 80))])
 
     def serve_run(self, delivery: work.Delivery) -> None:
         try:

@@ -20,6 +20,7 @@ from eyestream.pipeline import Pipeline, Setup
 from eyestream.reading import read_frames
 from eyestream.shared.errors import InputError, UsageError
 from eyestream.shared.faces import Frame
+from eyestream.shared.model_file import ModelFile
 from eyestream.shared.rows import rows_of
 from eyestream.sources import Sources
 
@@ -41,6 +42,8 @@ def run_batch(
         return report_failures(sources.failures, len(sources.failures))
     if blinks_path and output.path and blinks_path.resolve() == output.path.resolve():
         raise UsageError(f"{blinks_path} is the output: give the blinks another name")
+    if blinks_path and (method := ModelFile.unpack(setup.model).method) != "default":
+        raise UsageError(f"--blinks needs eye states, which a model of method {method} lacks")
     try:
         with ExitStack() as stack:
             blinks = blinks_path and stack.enter_context(BlinkTable(blinks_path, overwrite))
@@ -72,6 +75,10 @@ def run_batch(
                     blinks.add(read_frames(path, output.format))
     except BrokenPipeError:  # The reader has all that it wants.
         return 0
+    except KeyboardInterrupt:
+        if not (output.is_stream or sources.cameras):
+            log.info("interrupted; the same command goes on from here")
+        raise
     failures = sources.failures + [
         Summary(labels[job.id], summaries[job.id].problem)
         for job in sources.jobs

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import time
 from contextlib import suppress
 from threading import Event, Thread
@@ -40,7 +39,7 @@ class RtspServer(Program):
         }
         (folder / "mediamtx.yml").write_text(json.dumps(settings))
         self._stop, self._players = Event(), []
-        super().__init__(shutil.which("mediamtx"), folder / "mediamtx.yml", cwd=folder)
+        super().__init__("mediamtx", folder / "mediamtx.yml", cwd=folder)
 
     def start(self):
         super().start()

@@ -26,11 +26,17 @@ spec:
         stream: eyestream:frames
         streamLength: "2"
       authenticationRef: {name: eyestream-redis}
-    # One entry for each camera that waits. Dropping frames does not shorten it: a camera that is
-    # losing frames stays in this stream until a worker catches up with it.
+    # Cameras that wait for a worker.
     - type: redis-streams
       metadata:
         address: eyestream-redis.default.svc:6379
         stream: eyestream:live
         streamLength: "4"
+      authenticationRef: {name: eyestream-redis}
+    # Frames that workers had no time for in the last 10 seconds.
+    - type: redis-streams
+      metadata:
+        address: eyestream-redis.default.svc:6379
+        stream: eyestream:drops
+        streamLength: "30"
       authenticationRef: {name: eyestream-redis}

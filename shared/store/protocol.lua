@@ -5,6 +5,7 @@
 local P = ARGV[2]
 local FRAMES, LIVE, GROUP = P .. 'frames', P .. 'live', 'workers'
 local JOBS, MODELS, MEMBERS, PROBLEMS = P .. 'jobs', P .. 'models', P .. 'members', P .. 'problems'
+local DROPS = P .. 'drops'
 local QUEUED, BYTES, CAMERAS = P .. 'queued', P .. 'queued-bytes', P .. 'cameras'
 
 local LEASE_MS = 4000 -- Renewed each second, so three renewals may be late.
@@ -16,6 +17,7 @@ local STALE_MS = 200 -- A camera's frame that has waited this long is dropped.
 local TURN_MS = 250 -- A worker that holds a camera's frames this long is taken for dead.
 local WAITING = 8 -- A camera's frames that may wait. RING in shared_memory.py is over twice this.
 local PREVIEW_MS = 3000 -- A camera's last frame is kept this long after someone asks to see it.
+local DROPS_MS = 10000 -- How long a frame that workers had no time for stays counted.
 local KEPT_ROWS, KEPT_PROBLEMS = 2000, 20
 
 local call = redis.call
@@ -69,6 +71,11 @@ local function pass_on(id, frame, outcome)
     set(id, 'preview_run', head, 'preview_outcome', outcome)
   elseif key ~= '' then
     call('DEL', key)
+  end
+  if outcome == '' and frame[2][6] == '1' then
+    -- Dropping keeps the backlog short, so an autoscaler needs this stream's length as well.
+    call('XADD', DROPS, 'MINID', now - DROPS_MS, '*', 'job', id)
+    call('PEXPIRE', DROPS, DROPS_MS)
   end
   -- With no collector the frame is left out; the gap later gets its `dropped` rows.
   if call('XLEN', results(id)) < UNWRITTEN then
