@@ -72,7 +72,8 @@ class Identities:
         fits.sort()
         seen: dict[int, Track] = {}
         for _, unrest, index, known in fits:
-            if index not in seen and waiting.pop(known, None):
+            if index not in seen and known in waiting:
+                del waiting[known]
                 seen[index] = Track(known, frame, *places[index], unrest)
         faces = []
         for index, (left, right, box, status, _, _) in enumerate(sighting.faces):

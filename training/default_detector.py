@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from eyestream.training.networks import Layer, Stack, fit
-from eyestream.training.nuisances import Rng, Sensor, head_mask, texture
+from eyestream.training.nuisances import Rng, Sensor, head_mask, pick, texture
 from eyestream.training.portraits import HEAD_POSE, HEAD_SIDE, Portraits
 from eyestream.training.poses import Advance, Array
 from eyestream.workers.detector import ANSWERS, CELL, CELL_CENTRE, LARGEST, SMALLEST, Pose
@@ -27,14 +27,18 @@ LAYERS = (
     Layer(ANSWERS, 1),
 )
 SCENE, SCENES_PER_STEP = 96, 32
-# A scene has a slot for a head in each quarter. Some hold scenery in a head's outline instead, so
-# that the outline is no clue.
-SLOTS = (24 + 22j, 72 + 22j, 24 + 68j, 72 + 68j)
-HEAD_SHARE, DECOY_SHARE = 0.6, 0.15
-# The share of scenes cropped tightly around one head, as a pyramid's top levels are.
-CLOSE_UP_SHARE = 0.12
+# Heads go anywhere, edges included, since a network learns any habit of placing them. Some of the
+# places hold scenery in a head's outline instead, so that the outline is no clue.
+PLACES, DECOY_SHARE = 6, 0.12
+# Two heads' eyes are at least this many times the sum of their eye distances apart.
+ELBOW_ROOM = 1.35
+# The share of scenes cropped around one head, as the pyramid's smaller levels are.
+CLOSE_UP_SHARE = 0.2
+# Reducing a frame averages most of its noise away.
+NOISY_SHARE = 0.25
+NOWHERE = Pose(-1e3 + 0j, 1 + 0j)
 # The share with a head too large for this level: neither it nor one of its features is a face.
-OVERSIZED_SHARE = 0.25
+OVERSIZED_SHARE = 0.2
 MAX_ROLL = 0.9  # Radians: a little over 45 degrees.
 # Pixels from a face's middle within which a cell must find it, and within which it may.
 MUST, MAY = 5.7, 9.5
@@ -62,7 +66,8 @@ def train_detector(
         wrong = (logits.sigmoid() - positive).abs()
         entropy = binary_cross_entropy_with_logits(logits, positive, reduction="none")
         misses = (answers[:, 1:] - targets).abs().sum(1)
-        return (counted * wrong * entropy + positive * misses).sum() / (positive.sum() + 1)
+        total: Tensor = (counted * wrong * entropy + positive * misses).sum() / (positive.sum() + 1)
+        return total
 
     return fit(stack, loss, steps, advance)
 
@@ -80,43 +85,51 @@ class Scenes:
         self._decoys = [small(texture(scenery, rng)) for _ in range(DECOYS)]
 
     def draw(self, count: int) -> tuple[Array, Array]:
-        """(count, SCENE, SCENE) pixels and (count, slots, 2) poses, far away for an empty slot."""
-        rng = self._rng
+        """(count, SCENE, SCENE) pixels and (count, PLACES, 2) poses, some of them NOWHERE."""
         scenes = np.empty((count, SCENE, SCENE), np.float32)
-        poses = np.full((count, len(SLOTS), 2), (-1e3, 1), complex)
-        for scene, slots in zip(scenes, poses, strict=True):
-            self._backdrop(scene)
-            for slot, place in enumerate(SLOTS):
-                kind, x, y, size, roll, wide = rng.random(6).tolist()
-                if kind < HEAD_SHARE + DECOY_SHARE:
-                    size = SMALLEST * exp(size * log(LARGEST / SMALLEST))
-                    roll = (2 * roll - 1) * MAX_ROLL * (1 if wide < 0.45 else 0.3)
-                    pose = Pose(place + complex(x - 0.5, y - 0.5) * 22, rect(size, roll))
-                    heads = self._pool.heads if kind < HEAD_SHARE else self._decoys
-                    self._paste(scene, heads[rng.integers(len(heads))], pose)
-                    if kind < HEAD_SHARE:
-                        slots[slot] = pose
-        self._sensor.expose(scenes)
-        for scene, slots in zip(scenes, poses, strict=True):
-            if slots[-1, 0].real > 0 and rng.random() < CLOSE_UP_SHARE / HEAD_SHARE:
-                self._close_up(scene, Pose(*slots[-1]))
-                slots[:-1, 0] = -1e3
-            else:
-                even_out(scene)
+        poses = np.full((count, PLACES, 2), NOWHERE)
+        for scene, places in zip(scenes, poses, strict=True):
+            faces = self._compose(scene)
+            if faces and self._rng.random() < CLOSE_UP_SHARE:
+                faces = self._close_up(scene, faces)
+            if faces:
+                places[: len(faces)] = faces
         return scenes, poses
+
+    def _normalise(self, pixels: Array) -> None:
+        """Heads and scenery are each normalised before they meet, which leaves no seam."""
+        if self._rng.random() < NOISY_SHARE:
+            self._sensor.expose(pixels[None])
+        even_out(pixels)
+
+    def _compose(self, scene: Array) -> list[Pose]:
+        rng, faces = self._rng, []
+        self._backdrop(scene)
+        taken: list[Pose] = []
+        for kind, x, y, size, roll, wide in rng.random((PLACES, 6)).tolist():
+            size = SMALLEST * exp(size * log(LARGEST / SMALLEST))
+            roll = (2 * roll - 1) * MAX_ROLL * (1 if wide < 0.5 else 0.3)
+            pose = Pose(complex(2 + x * (SCENE - 4), 2 + y * (SCENE - 6)), rect(size, roll))
+            if all(abs(pose.centre - at) > ELBOW_ROOM * (size + abs(axis)) for at, axis in taken):
+                heads = self._decoys if kind < DECOY_SHARE else self._pool.heads
+                self._paste(scene, heads[rng.integers(len(heads))], pose)
+                taken.append(pose)
+                faces += [] if kind < DECOY_SHARE else [pose]
+        return faces
 
     def _backdrop(self, scene: Array) -> None:
         rng = self._rng
-        image = read_only(self._scenery[rng.integers(len(self._scenery))])
+        image = read_only(pick(self._scenery, rng))
         x, y, zoom, roll, mirror = rng.random(5).tolist()
         step = rect(
             min(image.shape) / SCENE * (0.25 + 0.85 * zoom), 6.3 * roll * (roll < 0.4) / 0.4
         )
         centre = complex(image.shape[1] * (0.3 + 0.4 * x), image.shape[0] * (0.3 + 0.4 * y))
         sample(image, centre, step if mirror < 0.5 else -step, step * 1j, scene)
+        self._normalise(scene)
         if rng.random() < OVERSIZED_SHARE:
             x, y, size, roll = rng.random(4).tolist()
-            axis = rect(LARGEST * 1.2 * 3**size, roll - 0.5)
+            axis = rect(LARGEST * 1.35 * 3**size, roll - 0.5)
             head = self._pool.heads[rng.integers(len(self._pool.heads))]
             self._paste(scene, head, Pose(complex(0.1 + 0.8 * x, 0.7 * y) * SCENE, axis))
 
@@ -130,17 +143,21 @@ class Scenes:
         pixels, mask = np.empty((2, *region.shape), np.float32)
         sample(head, centre, step, step * 1j, pixels)
         sample(self._masks[self._rng.integers(MASKS)], centre, step, step * 1j, mask)
+        self._normalise(pixels)
         region += mask * (pixels - region) * (1 / 255)
 
-    def _close_up(self, scene: Array, pose: Pose) -> None:
-        margins = self._rng.uniform((0.4, 0.6, 0.55, 0.55), (1.6, 2.2, 2, 2)) * abs(pose.axis)
-        x, y = pose.centre.real, pose.centre.imag
-        above, below, before, after = margins
-        frame = np.s_[int(y - above) : int(y + below) + 1, int(x - before) : int(x + after) + 1]
-        kept = scene[frame].copy()
-        even_out(kept)
+    def _close_up(self, scene: Array, faces: list[Pose]) -> list[Pose]:
+        """Blank the scene beyond a frame around its first face; return the faces still in it."""
+        centre, axis = faces[0]
+        margins = np.exp(self._rng.uniform(np.log((0.4, 0.6, 0.55, 0.55)), np.log(7))) * abs(axis)
+        top, bottom, left, right = (
+            max(round(edge), 0)
+            for edge in np.repeat((centre.imag, centre.real), 2) + margins * (-1, 1, -1, 1)
+        )
+        kept = scene[top:bottom, left:right].copy()
         scene[:] = 0
-        scene[frame] = kept
+        scene[top:bottom, left:right] = kept
+        return [f for f in faces if top < f.centre.imag < bottom and left < f.centre.real < right]
 
 
 def _targets(poses: Array) -> tuple[Array, Array, Array]:

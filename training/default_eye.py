@@ -61,13 +61,14 @@ def train_eye(
         disagreement = (misses - misses.roll(EYES_PER_STEP)).abs()
         # An eye that is hard to see, or badly labelled, counts for less.
         trust = (seen + 0.05) * (-0.5 * log_scale.detach()).exp().clamp(max=4)
-        return (
+        each: Tensor = (
             trust * (errors + AGREEMENT_WEIGHT * disagreement)
             + 0.1 * (errors.detach() * (-log_scale).exp() + 2 * log_scale)
             + 0.3 * seen * (answers[:, 3] - aspects).abs()
             + 0.7 * binary_cross_entropy_with_logits(answers[:, 4], hidden, reduction="none")
             + 0.1 * seen * softplus(-answers[:, 5])
-        ).mean() + 0.05 * softplus(refusals[:, 5]).mean()
+        )
+        return each.mean() + 0.05 * softplus(refusals[:, 5]).mean()
 
     return fit(stack, loss, steps, advance)
 

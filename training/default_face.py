@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from eyestream.training.ipd import BAGS, fit_ensemble, fit_roi
 from eyestream.training.networks import Layer, Stack, fit
-from eyestream.training.nuisances import Rng, Sensor, scatter
+from eyestream.training.nuisances import Rng, Sensor, pick, scatter
 from eyestream.training.portraits import HEAD_FACTOR, HEAD_POSE, HEAD_SIDE, Portraits
 from eyestream.training.poses import Advance, Array
 from eyestream.workers.detector import CELL, FIRST_LEVEL, Pose, propose
@@ -71,12 +71,13 @@ def train_face(
         )
         errors, log_scale = misses.abs(), found[:, 5:7]
         hidden = torch.from_numpy(pool.hidden[faces])
-        return (
+        total: Tensor = (
             (softplus(-found[:, 0]).sum() + 2 * softplus(answers[FACES:, 0]).sum()) / FACES
             + (0.5 * errors * (-0.5 * log_scale.detach()).exp().clamp(max=3)).mean()
             + 0.05 * (errors.detach() * (-log_scale).exp() + 2 * log_scale).mean()
             + 0.7 * binary_cross_entropy_with_logits(found[:, 7:9], hidden)
         )
+        return total
 
     return fit(stack, loss, steps, advance)
 
@@ -110,7 +111,7 @@ def mine_false_faces(detector: Network, scenery: Sequence[Array], views: int, rn
     heads, patch = [], np.empty((HEAD_SIDE, HEAD_SIDE), np.float32)
     to_centre = HEAD_SIDE * (0.5 + 0.5j) - HEAD_POSE.centre
     for _ in range(views):
-        image = _random_view(scenery[rng.integers(len(scenery))], rng)
+        image = _random_view(pick(scenery, rng), rng)
         proposals = propose(detector, image, FIRST_LEVEL * rng.uniform(2, 3.5), -np.inf)
         for rank, (logit, pose) in enumerate(islice(proposals, PROPOSALS_PER_VIEW)):
             if rank == 0 or logit > PROPOSAL_LOGIT:
@@ -129,7 +130,7 @@ def _random_view(image: Array, rng: Rng) -> Array:
     view = cv2.warpAffine(image, warp, (VIEW, VIEW), borderMode=cv2.BORDER_REFLECT_101)
     if rng.random() < 0.25:
         view = cv2.GaussianBlur(view, (0, 0), rng.uniform(1, 3))
-    return read_only(view if rng.random() < 0.8 else ~view)
+    return read_only(view if rng.random() < 0.8 else cv2.bitwise_not(view))
 
 
 def train_search(pool: Portraits, count: int, rng: Rng, bags: int = BAGS) -> Ensemble:

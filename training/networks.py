@@ -103,7 +103,7 @@ class Stack(nn.Module):
 def fit(stack: Stack, loss: Callable[[], Tensor], steps: int, advance: Advance) -> bytes:
     """Lower `loss`, which draws a new batch at each call, and export the result."""
     weights = list(stack.weights)
-    optimisers = (
+    optimisers: tuple[torch.optim.Optimizer, ...] = (
         torch.optim.Muon(weights[1:-1], MUON_RATE, WEIGHT_DECAY, ns_steps=4),
         torch.optim.Adam([weights[0], weights[-1], *stack.biases], ADAM_RATE, fused=True),
     )

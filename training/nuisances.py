@@ -43,9 +43,13 @@ def _clouds(rng: Rng, cells: int) -> Array:
     return cv2.resize(noise, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
 
 
+def pick(images: Sequence[Array], rng: Rng) -> Array:
+    return images[int(rng.integers(len(images)))]
+
+
 def texture(scenery: Sequence[Array], rng: Rng) -> Array:
     """A random square of scenery, the size of a portrait."""
-    image = scenery[rng.integers(len(scenery))]
+    image = pick(scenery, rng)
     side = int(min(image.shape) * rng.uniform(0.2, 1)) + 1
     top, left = (rng.integers(max(size - side, 1)) for size in image.shape)
     return cv2.resize(image[top : top + side, left : left + side], (SIDE, SIDE)).astype(np.float32)
@@ -139,7 +143,8 @@ def relight(portrait: Array, rng: Rng) -> Array:
     level = max(float(portrait[row - 20 : row + 50, column - 40 : column + 40].mean()), 10.0)
     portrait = portrait * np.exp(light) * (rng.triangular(50, 110, 205) / level)
     curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.3))
-    return cv2.LUT(cv2.convertScaleAbs(np.maximum(portrait, 0)), curve.astype(np.uint8))
+    levels: Array = cv2.LUT(cv2.convertScaleAbs(np.maximum(portrait, 0)), curve.astype(np.uint8))
+    return levels
 
 
 def film(portrait: Array, rng: Rng) -> Array:

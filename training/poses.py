@@ -23,7 +23,7 @@ class Canvas(NamedTuple):
 
     def eyes(self) -> Array:
         """The left pupil, then the right."""
-        return self.midpoint + np.array([0.5, -0.5]) * self.eye_distance
+        return np.asarray(self.midpoint + np.array([0.5, -0.5]) * self.eye_distance)
 
 
 SOURCE = Canvas(272, 64.0, 136 + 112j)

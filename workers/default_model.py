@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import hypot, inf
 from typing import Any
 
+import numpy as np
+
 from eyestream.shared.faces import Face
 from eyestream.shared.options import MAX_SIDE
 from eyestream.workers.detector import ANSWERS, CELL, Pose, propose
@@ -55,6 +57,14 @@ class DefaultModel:
         self.eye_network = Network(parts["eye"]).expect(EYE_SHAPE, len(Reading._fields))
         self.ensemble = Ensemble.unpack(parts["search"])
         self.roi = Roi(*map(float, parts["roi"]))
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        """Run the stages that only a face reaches, so that the first face need not wait."""
+        image = read_only(np.zeros((FACE, FACE), np.uint8))
+        at = Alignment(SURE, MIDPOINT + FACE_EYE_DISTANCE, MIDPOINT)
+        self.search(image, at.pose(), self.roi)
+        compose(image, at, self.read(image, at), "detected")
 
     def detect(self, image: Luma, min_eye_distance: float) -> list[Face]:
         return self.newcomers(image, min_eye_distance, ())
@@ -107,7 +117,7 @@ class DefaultModel:
         return compose(image, at, self.read(image, at), "tracked") if at.logit > KEEP else None
 
     def search(self, image: Luma, pose: Pose, roi: Roi | None) -> tuple[Floats | None, complex]:
-        """A pose's window, and the whole pixels by which Bagging IPD finds the face off its place."""
+        """A pose's window, and the pixels by which Bagging IPD finds the face off its place."""
         if not _plausible(pose):
             return None, 0j
         window = face_window(image, pose)

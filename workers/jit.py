@@ -25,7 +25,7 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the code on disk if any folder allows it."""
-    options = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
+    options: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
     # Numba raises RuntimeError when neither the install nor the home folder can be written.
     with suppress(RuntimeError):
         return cast(Function, numba.njit(cache=True, **options)(function))

@@ -17,7 +17,7 @@ from eyestream.workers.jit import read_only
 from eyestream.workers.models import Luma, Model
 
 # Frames between detections, so that a newcomer is seen within half a second at 25 frames a second.
-INTERVAL = 11
+INTERVAL = 12
 # With no face to follow, or one just lost, the time saved pays for looking more often.
 EAGER_INTERVAL = 5
 # Eye distances within which two findings are one face: two heads cannot be so close.
