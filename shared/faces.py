@@ -47,14 +47,12 @@ class Face(NamedTuple):
 
     def scaled(self, x: float, y: float) -> "Face":
         """The same face in an image `x` times as wide and `y` times as high."""
-        left, right, box, *rest = self
-        return self._make(
-            (
-                Eye(left.x * x, left.y * y, *left[2:]),
-                Eye(right.x * x, right.y * y, *right[2:]),
-                Box(box.x * x, box.y * y, box.w * x, box.h * y),
-                *rest,
-            )
+        left, right, box = self[:3]
+        return Face(
+            Eye(left.x * x, left.y * y, *left[2:]),
+            Eye(right.x * x, right.y * y, *right[2:]),
+            Box(box.x * x, box.y * y, box.w * x, box.h * y),
+            *self[3:],
         )
 
     def mirrored(self) -> "Face":
