@@ -120,8 +120,7 @@ class Pipeline:
     def _start_children(self) -> None:
         sources, memory = self._sources, self._memory
         workers = self._setup.workers
-        decoders = min(cores(), len(sources.files))
-        slots = memory and memory.reserve(decoders + max(2, workers or cores()), MAX_RUN_BYTES)
+        slots = memory and memory.reserve(cores() + max(2, workers or cores()), MAX_RUN_BYTES)
         self._rings = memory and {
             camera.name: memory.reserve(RING, MAX_FRAME_BYTES) for camera, _ in sources.cameras
         }

@@ -38,6 +38,11 @@ class FileOrder:
     def state(self) -> Any:
         return self.next
 
+    def retract(self) -> list[bytes]:
+        """Forget the runs that are held back, and return their entries."""
+        early, self._early = self._early, {}
+        return [entry for entry, _ in early.values()]
+
     def add(self, entry: bytes, result: Result, used: list[bytes]) -> Iterator[Placed | Outage]:
         """Yields the frames that are now due, and adds the entries that are done with to `used`."""
         if result.run.first < self.next or result.run.first in self._early:

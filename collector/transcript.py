@@ -46,9 +46,12 @@ class Transcript:
         return self._end is not None and self.order.next >= self._end.frames
 
     def add(
-        self, entry: bytes, message: Result | End, used: list[bytes]
+        self, entry: bytes, message: Result | End | None, used: list[bytes]
     ) -> Iterator[Frame | Outage]:
         """Yields what is now due, and adds the entries that are done with to `used`."""
+        if message is None:
+            used += [entry, *(self.order.retract() if isinstance(self.order, FileOrder) else ())]
+            return
         if isinstance(message, End):
             # Redis keeps it until the job closes, for a collector that takes over before then.
             self._end = message

@@ -20,19 +20,21 @@ def _microseconds(pts: int, time_base: tuple[int, int]) -> int:
 
 
 class FileClock:
-    def __init__(self, time_base: Fraction | None, rate: Fraction | None) -> None:
+    def __init__(
+        self, time_base: Fraction | None, rate: Fraction | None, origin: int | None = None
+    ) -> None:
         self._time_base = (time_base or Fraction(1)).as_integer_ratio()
         self._step = round(MICROSECONDS / (rate or DEFAULT_RATE))
-        self._origin: int | None = None  # The timestamp that is time 0.
+        self.origin = origin  # The timestamp that is time 0.
         self._last: int | None = None
 
     def time(self, pts: int | None, duration: int = 0) -> int:
         time = 0 if self._last is None else self._last + self._step
         if pts is not None:
             stamp = _microseconds(pts, self._time_base)
-            if self._origin is None or stamp - self._origin < (self._last or 0) - RESTART:
-                self._origin = stamp - time
-            time = max(stamp - self._origin, self._last or 0)
+            if self.origin is None or stamp - self.origin < (self._last or 0) - RESTART:
+                self.origin = stamp - time
+            time = max(stamp - self.origin, self._last or 0)
         if duration > 0:
             self._step = _microseconds(duration, self._time_base)
         self._last = time

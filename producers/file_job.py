@@ -2,20 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 from pathlib import Path
 from threading import Event
 from time import monotonic
 
-import av
 import numpy as np
-from numpy.typing import NDArray
 
-from eyestream.producers.luma import Converter
-from eyestream.producers.recording import Recording
-from eyestream.producers.slots import Slots
+from eyestream.producers.recording import Decoded, Recording
+from eyestream.producers.runs import cut_runs
+from eyestream.producers.sections import Sections, Surprise, worth_splitting
+from eyestream.producers.slots import Place, Slots
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import MICROSECONDS, End, Job, Run
 from eyestream.shared.store import Store, jobs
@@ -23,8 +22,6 @@ from eyestream.shared.urls import Url
 
 log = logging.getLogger(__name__)
 
-# Longer runs save detections; shorter ones save memory, and work lost with a worker.
-RUN_FRAMES, RUN_BYTES, MIN_RUN_FRAMES = 32, 32 << 20, 4
 # Frames decoded between looks at the job's state.
 SIGN_OF_LIFE = 500
 # Seconds without a row written after which the user is told.
@@ -54,7 +51,7 @@ class FileJob:
         self._job, self._location, self._with = job, location, publishing
         self._store = publishing.store
         self._expected = self._wanted = 0
-        self._registered = False
+        self._registered, self._may_split = False, True
         self._written, self._stalled_at = -1, inf
 
     def run(self, decoded: Callable[[], None]) -> str:
@@ -94,98 +91,112 @@ class FileJob:
         return jobs.publish_end(self._store, self._job, end)
 
     def _publish_runs(self, recording: Recording) -> End:
-        options = self._job.options
-        numbered = self._window(recording)
+        options, count = self._job.options, 0
         self._progress()
-        ahead = next(numbered, None)
-        skipped, first = ahead[0] if ahead else 0, 0
-        converter, lead = None, None
-        while ahead:
-            if not (converter and converter.fits(ahead[1][1])):
-                shared = self._with.slots is not None
-                converter = Converter(ahead[1][1], recording.pixel_aspect, options, shared)
-                lead = None
-            length = RUN_BYTES // (converter.shape[0] * converter.shape[1])
-            length = max(MIN_RUN_FRAMES, min(RUN_FRAMES, length))
-            leads = int(lead is not None)
-            wanted = first >= self._wanted
-            slot, pixels = self._reserve((leads + length, *converter.shape))
-            entry, times = None, list[int]()
-            try:
-                if lead and wanted:
-                    converter.convert(lead, pixels[0])
-                while ahead and len(times) < length and converter.fits(ahead[1][1]):
-                    time, lead = ahead[1]
-                    if wanted:
-                        converter.convert(lead, pixels[leads + len(times)])
-                    times.append(time)
-                    ahead = next(numbered, None)
-                run = Run(
-                    *(self._job.model, options, first, times, converter.size, converter.shape),
-                    *(slot, leads, skipped),
-                )
-                if wanted:
-                    entry = self._send(run, pixels[: leads + len(times)])
-                elif first + len(times) > self._wanted:
-                    raise InputError("the file has changed since its first frames were tracked")
-            finally:
-                if self._with.slots and slot is not None:
-                    self._with.slots.give_back(slot, entry)
-            first += len(times)
         windowed = options.start or options.end
+        if not (windowed or self._wanted) and (count := self._publish_sections(recording)):
+            return End(count)
+        frames, shared = self._window(recording), self._with.slots is not None
+        aspect = recording.pixel_aspect
+        with closing(cut_runs(frames, self._job, aspect, shared, self._reserve_wanted)) as runs:
+            for run, place in runs:
+                count = run.first + len(run.times)
+                if place.pixels is not None:
+                    self._send(run, place)
+                elif count > self._wanted:
+                    raise InputError("the file has changed since its first frames were tracked")
         empty = "no frame lies between the start and the end" if windowed else "it has no frames"
-        return End(first, recording.problem or ("" if first else empty))
+        return End(count, recording.problem or ("" if count else empty))
 
-    def _window(self, recording: Recording) -> Iterator[tuple[int, tuple[int, av.VideoFrame]]]:
-        """The numbered frames between the start and the end."""
+    def _publish_sections(self, recording: Recording) -> int:
+        """Publish a whole file from several points at once. Returns its frames, or 0 if it cannot.
+
+        Only for a private Redis, which cannot lose runs and ask for them again meanwhile.
+        """
+        path, threads = self._location, self._with.threads
+        if not (self._with.slots and threads > 1 and isinstance(path, Path) and self._may_split):
+            return 0
+        self._may_split, index = False, recording.index()
+        if not worth_splitting(*index):
+            return 0
+        try:
+            sections = Sections(self._job, path, *index, threads, self._reserve, self._send_ahead)
+            count = sections.publish()
+        except (Surprise, InputError):
+            jobs.retract(self._store, self._job)
+            self._progress()
+            return 0
+        jobs.confirm(self._store, self._job, count)
+        return count
+
+    def _window(self, recording: Recording) -> Iterator[Decoded]:
+        """The frames between the start and the end."""
         start, end = self._job.options.start, self._job.options.end
-        for number, (time, frame) in enumerate(recording.frames()):
-            if end is not None and time >= round(end * MICROSECONDS):
+        for decoded in recording.frames():
+            if end is not None and decoded.time >= round(end * MICROSECONDS):
                 return
             # Passing over hours of frames, a producer must still answer to `status` and `cancel`.
-            due = number % SIGN_OF_LIFE == 0
-            if self._with.stop.is_set() or (
-                due and jobs.progress(self._store, self._job).state != "running"
-            ):
+            due = decoded.number % SIGN_OF_LIFE == 0
+            if self._with.stop.is_set() or (due and not self._running()):
                 raise _Rewind
-            if time >= round(start * MICROSECONDS):
-                yield number, (time, frame)
+            if decoded.time >= round(start * MICROSECONDS):
+                yield decoded
 
-    def _reserve(self, shape: tuple[int, int, int]) -> tuple[int | None, NDArray[np.uint8]]:
+    def _running(self) -> bool:
+        return jobs.progress(self._store, self._job).state == "running"
+
+    def _reserve_wanted(
+        self, first: int, shape: tuple[int, int, int]
+    ) -> AbstractContextManager[Place]:
+        return self._reserve(first, shape) if first >= self._wanted else nullcontext(Place(None))
+
+    @contextmanager
+    def _reserve(self, first: int, shape: tuple[int, int, int]) -> Iterator[Place]:
         slots = self._with.slots
-        for _ in self._pauses():
-            if slots is None:
-                return None, np.empty(shape, np.uint8)
-            if (slot := slots.take(self._store)) is not None:
-                return slot, slots.view(slot, shape[0] * shape[1] * shape[2]).reshape(shape)
-        raise _Rewind
+        if slots is None:
+            yield Place(np.empty(shape, np.uint8))
+            return
+        tries = (slots.take(self._store) for _ in self._pauses())
+        if (slot := next((slot for slot in tries if slot is not None), None)) is None:
+            raise _Rewind
+        place = Place(slots.view(slot, prod(shape)).reshape(shape), slot)
+        try:
+            yield place
+        finally:
+            slots.give_back(slot, place.entry)
 
-    def _send(self, run: Run, pixels: NDArray[np.uint8]) -> bytes | None:
-        """Publish the run when the budget has room for it. None if it is no longer wanted."""
-        # Asking first saves sending pixels that would be refused. A slot has none to send.
-        ask, full = run.slot is None, False
-        for _ in self._pauses():
-            if ask:
+    def _send(self, run: Run, place: Place) -> None:
+        """Publish the run when the budget has room for it, if it is still wanted then."""
+        assert place.pixels is not None
+        pixels, full = place.pixels.data.cast("B"), False
+        for tries, _ in enumerate(self._pauses()):
+            # Asking first saves sending pixels that would be refused. A slot has none to send.
+            if tries or run.slot is None:
                 progress = self._progress(run.pixel_bytes)
                 if progress.state != "running" or progress.wanted < run.first:
                     break
                 if progress.wanted > run.first:
-                    return None
+                    return
                 if not progress.room:
                     continue
-            ask = True
             try:
-                entry = jobs.publish(
-                    self._store, self._job, run, pixels.data.cast("B"), self._with.budget
-                )
+                place.entry = jobs.publish(self._store, self._job, run, pixels, self._with.budget)
             except MemoryError as error:
                 if not full:
                     log.warning("%s; waiting for workers to make room", error)
                 full = True
-                continue
-            if entry:
+            if place.entry:
                 self._wanted = run.first + len(run.times)
-                return entry
+                return
+        raise _Rewind
+
+    def _send_ahead(self, run: Run, place: Place) -> None:
+        for _ in self._pauses():
+            place.entry = jobs.publish_ahead(self._store, self._job, run)
+            if place.entry:
+                return
+            if not self._running():
+                break
         raise _Rewind
 
     def _progress(self, size: int = 0) -> jobs.Progress:

@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from heapq import heappop, heappush
+from itertools import chain, dropwhile
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import av.logging
@@ -32,6 +33,19 @@ SEAM = 2
 REORDERING = 8
 
 
+class Decoded(NamedTuple):
+    number: int
+    time: int  # Microseconds.
+    frame: av.VideoFrame
+
+
+class Keyframe(NamedTuple):
+    number: int  # Frames stored before it.
+    packet: int  # The same, with those that an edit list hides.
+    timestamp: int
+    position: int
+
+
 class Recording:
     """An open video. With more than one thread, it must be the only one in its process."""
 
@@ -53,6 +67,7 @@ class Recording:
         self._kind = self._container.format.name
         self._mp4 = "mp4" in self._kind
         self._path = location if isinstance(location, Path) else None
+        self._clock = FileClock(self._stream.time_base, self.rate)
         self._count = 0
         self._damaged_at: int | None = None
         self._cut_short = ""
@@ -78,16 +93,42 @@ class Recording:
             return f"damaged near frame {self._damaged_at}; {self._count} frames could be read"
         return ""
 
-    def frames(self) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Each frame in display order, with its time in microseconds."""
-        clock = FileClock(self._stream.time_base, self._stream.guessed_rate)
-        for pts, frame in self._stamped():
+    @property
+    def origin(self) -> int | None:
+        return self._clock.origin
+
+    def index(self) -> tuple[list[Keyframe], int]:
+        """The keyframes and the number of frames, where the file lists its packets as MP4 does."""
+        keyframes, shown = [], 0
+        for packet, entry in enumerate(self._stream.index_entries if self._mp4 else ()):
+            if not entry.is_discard:
+                if entry.is_keyframe:
+                    keyframes.append(Keyframe(shown, packet, entry.timestamp, entry.pos))
+                shown += 1
+        return keyframes, shown
+
+    def frames(self, start: Keyframe | None = None, origin: int | None = None) -> Iterator[Decoded]:
+        """Each frame in display order. From a keyframe, the numbers are only the index's word."""
+        self._clock.origin = origin if start else None
+        packets, from_pts = self._packets(start), None
+        if start:
+            # Frames stored after a keyframe but shown before it need the frames before it.
+            head = [next(packets)]
+            while head[-1] is not None and head[-1].pts <= head[0].pts:
+                head.append(next(packets))
+            if head[0] is None:
+                return
+            self._count, from_pts = start.number + len(head) - 2, head[0].pts
+            packets = chain(head, packets)
+        for pts, frame in self._stamped(packets):
+            if from_pts is not None and pts is not None and pts < from_pts:
+                continue
             if frame.is_corrupt:
                 self._note_damage()
             self._count += 1
-            yield clock.time(pts, frame.duration), frame
+            yield Decoded(self._count - 1, self._clock.time(pts, frame.duration), frame)
 
-    def _stamped(self) -> Iterator[tuple[int | None, av.VideoFrame]]:
+    def _stamped(self, packets: Iterator[Any]) -> Iterator[tuple[int | None, av.VideoFrame]]:
         """Frames with their timestamps.
 
         AVI, and files made from raw streams, stamp packets in decoding order. Where frames are
@@ -96,7 +137,7 @@ class Recording:
         held: deque[av.VideoFrame] = deque()
         stamps: list[int] = []
         sorting, last = bool(self._stream.codec_context.has_b_frames), -inf
-        for packet in self._packets():
+        for packet in packets:
             if packet is not None and sorting:
                 sorting = packet.pts is not None and packet.pts > last
                 last = packet.pts
@@ -113,10 +154,14 @@ class Recording:
             if self._log:
                 self._read_log()
 
-    def _packets(self) -> Iterator[Any]:
-        count, position, last_dts, broken = 0, 0, None, list[int]()
+    def _packets(self, start: Keyframe | None) -> Iterator[Any]:
+        count, position, last_dts, broken = start.packet if start else 0, 0, None, list[int]()
         try:
-            for packet in self._container.demux(self._stream):
+            packets: Iterator[Any] = self._container.demux(self._stream)
+            if start:
+                self._container.seek(start.timestamp, stream=self._stream)
+                packets = dropwhile(lambda packet: packet.pos != start.position, packets)
+            for packet in packets:
                 if not packet.size:
                     continue
                 count += 1

@@ -1,5 +1,6 @@
 """Where a producer puts a run's pixels while it gathers them."""
 
+from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
@@ -7,6 +8,15 @@ from numpy.typing import NDArray
 
 from eyestream.shared.shared_memory import SharedMemory
 from eyestream.shared.store import Store, jobs
+
+
+@dataclass(slots=True)
+class Place:
+    """Room for one run."""
+
+    pixels: NDArray[np.uint8] | None  # None for a run that is only counted, not sent.
+    slot: int | None = None
+    entry: bytes | None = None  # Set once the run is published.
 
 
 class Slots:

@@ -62,8 +62,12 @@ def test_finished_output_is_replaced_only_on_request(batch, output, status):
 def test_a_killed_batch_goes_on_where_it_stopped(tmp_path, long_clip, output, sample_csv, long_csv):
     command = ("track", SAMPLE, long_clip, "-o", output, "--workers", 1)
     partial, checkpoint = tmp_path / "long.csv.partial", tmp_path / ".long.csv.checkpoint"
-    with Program(*EYESTREAM, *command, cwd=tmp_path):
-        wait_for(lambda: checkpoint.exists() and len(rows(partial)) > 500)
+    with Program(*EYESTREAM, *command, cwd=tmp_path) as track:
+        wait_for(
+            lambda: len(rows(partial)) > 150 and not (tmp_path / "sample.csv.partial").exists()
+        )
+        track.family("worker")[0].suspend()
+        wait_for(checkpoint.exists)
     assert not (tmp_path / "long.csv").exists()
     # A mark in the rows that are safe shows that they are not written again.
     partial.write_bytes(partial.read_bytes().replace(b"source,", b"SOURCE,", 1))
@@ -77,7 +81,7 @@ def test_a_killed_batch_goes_on_where_it_stopped(tmp_path, long_clip, output, sa
 def test_two_runs_never_share_an_output(tmp_path, long_clip):
     with Program(*EYESTREAM, "track", long_clip, "-o", tmp_path / "t.csv") as first:
         wait_for(lambda: rows(tmp_path / "t.csv.partial"))
-        first.process.send_signal(19)
+        first.family()[0].suspend()
         second = run("track", SAMPLE, "-o", tmp_path / "t.csv")
     assert second.returncode == 1 and "another eyestream" in second.stderr
 

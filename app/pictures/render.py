@@ -83,9 +83,9 @@ def _matched(
     recording: Recording, rows: Iterator[Frame], mismatch: str
 ) -> Iterator[tuple[int, av.VideoFrame, Frame | None]]:
     """Each video frame from the track's first to its last, with its rows if it has any."""
-    frames, started = enumerate(recording.frames()), False
+    frames, started = recording.frames(), False
     for row in rows:
-        for number, (time, frame) in frames:
+        for number, time, frame in frames:
             if number == row.frame:
                 if abs(time / MICROSECONDS - row.time) > TIME_TOLERANCE:
                     raise InputError(f"{mismatch}: frame {number} has another time there")

@@ -50,6 +50,22 @@ def publish(store: Store, job: Job, run: Run, pixels: memoryview, budget: int) -
     return entry
 
 
+def publish_ahead(store: Store, job: Job, run: Run) -> bytes | None:
+    """Queue a run in shared memory out of its turn. None while the collector is too far behind."""
+    entry: bytes | None = store.call("publish_ahead", job.id, run.first, run.pack())
+    return entry
+
+
+def confirm(store: Store, job: Job, frames: int) -> None:
+    """The runs published ahead hold every frame."""
+    store.call("want_from", job.id, frames)
+
+
+def retract(store: Store, job: Job) -> None:
+    """Withdraw every run that the collector has not yet written."""
+    store.call("retract", job.id)
+
+
 def publish_live(store: Store, job: Job, run: Run, pixels: memoryview) -> int:
     """Queue a camera's frame, and return how many of its frames now wait for a worker."""
     key = _pixel_key(store, job, run)

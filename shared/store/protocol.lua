@@ -46,6 +46,14 @@ local function lease(id, role, token)
   return true
 end
 
+local function enqueue(id, head, key, bytes)
+  local entry = call('XADD', FRAMES, '*', 'run', head, 'pixels', key)
+  call('HSET', QUEUED, entry, cmsgpack.pack({ id, key, bytes }))
+  call('INCRBY', BYTES, bytes)
+  call('HINCRBY', job(id), 'queued', 1)
+  return entry
+end
+
 -- Take a file's run off the queue, with its pixels and its share of the budget.
 local function dequeue(entry)
   retire(FRAMES, entry)
@@ -58,6 +66,13 @@ local function dequeue(entry)
   if running(id) then
     call('HINCRBY', job(id), 'queued', -1)
     return id
+  end
+end
+
+local function dequeue_all(id)
+  local queued = count(id, 'queued') > 0 and call('HGETALL', QUEUED) or {}
+  for i = 1, #queued, 2 do
+    if cmsgpack.unpack(queued[i + 1])[1] == id then dequeue(queued[i]) end
   end
 end
 
@@ -139,10 +154,7 @@ local op = {}
 function op.close(id, state, problem)
   if not running(id) then return 0 end
   set(id, 'state', state, 'problem', problem)
-  local queued = count(id, 'queued') > 0 and call('HGETALL', QUEUED) or {}
-  for i = 1, #queued, 2 do
-    if cmsgpack.unpack(queued[i + 1])[1] == id then dequeue(queued[i]) end
-  end
+  dequeue_all(id)
   drop_waiting(id)
   call('DEL', results(id), waiting(id), preview(id))
   if get(id, 'rows') then call('DEL', get(id, 'rows')) end
@@ -199,12 +211,25 @@ function op.publish(id, first, frames, head, key, bytes, budget)
     if key ~= '' then call('DEL', key) end
     return false
   end
-  local entry = call('XADD', FRAMES, '*', 'run', head, 'pixels', key)
-  call('HSET', QUEUED, entry, cmsgpack.pack({ id, key, bytes }))
-  call('INCRBY', BYTES, bytes)
-  call('HINCRBY', job(id), 'queued', 1)
+  local entry = enqueue(id, head, key, bytes)
   set(id, 'published', first + frames, 'last', entry, 'last_key', key)
   return entry
+end
+
+-- The slots of shared memory bound these runs, so they take nothing from the budget.
+function op.publish_ahead(id, first, head)
+  return running(id) and first - count(id, 'written') < UNWRITTEN and enqueue(id, head, '', 0)
+end
+
+function op.want_from(id, frame)
+  set(id, 'published', frame)
+  call('HDEL', job(id), 'ended')
+end
+
+function op.retract(id)
+  dequeue_all(id)
+  call('XADD', results(id), '*', 'retract', '')
+  op.want_from(id, count(id, 'written'))
 end
 
 function op.publish_end(id, frames, message)
@@ -370,11 +395,6 @@ function op.claim(id, token)
   end
 end
 
-local function want_from(id, frame)
-  set(id, 'published', frame)
-  call('HDEL', job(id), 'ended')
-end
-
 -- Renew a collector's lease. `frame` is the next one it needs, having read up to `cursor`.
 function op.hold(id, token, frame, cursor)
   local state, holder = get(id, 'state'), get(id, 'collector')
@@ -393,7 +413,7 @@ function op.hold(id, token, frame, cursor)
       and not call('XRANGE', results(id), '(' .. cursor, '+', 'COUNT', 1)[1]
     -- The collector is ahead after Redis restarts, and behind if frames were lost anywhere.
     if frame > published or frame < count(id, 'written') or nothing_coming and frame < published then
-      want_from(id, frame)
+      op.want_from(id, frame)
       set(id, 'written', frame)
     end
   end

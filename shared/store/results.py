@@ -43,12 +43,15 @@ def read(
         yield key.decode().rpartition(":")[2], entries
 
 
-def message(fields: Sequence[bytes]) -> Result | End:
+def message(fields: Sequence[bytes]) -> Result | End | None:
+    """None withdraws the results before it that are not yet due."""
     match fields:
         case [b"run", head, b"outcome", outcome]:
             return Result.unpack(head, outcome)
         case [b"end", end]:
             return End.unpack(end)
+        case [b"retract", _]:
+            return None
     raise InputError("a result message is malformed: it has unknown fields")
 
 
