@@ -1,5 +1,8 @@
 """`Tracker` and `locate` with the bundled model, on the sample clip and pictures made of it."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -182,3 +185,12 @@ def test_a_damaged_model_is_refused_when_it_is_loaded(tmp_path, damage):
     (tmp_path / "model").write_bytes(ModelFile("default", parts | damage(parts)).pack())
     with pytest.raises(InputError, match="damaged"):
         Tracker(model=tmp_path / "model")
+
+
+def test_onnxruntimes_telemetry_is_off(tmp_path):
+    """With it on, a device id appears in the cache folder and an uploader's thread starts."""
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    code = "import eyestream; eyestream.Tracker()"
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))

@@ -1,9 +1,14 @@
 """A small network, run by onnxruntime on the calling thread."""
 
+import os
+
 import numpy as np
-import onnxruntime
 
 from eyestream.workers.patches import Floats
+
+# Unless told before it loads, onnxruntime stores a device id and reports its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
 
 INPUT, OUTPUT = "pixels", "answers"
 FATAL_ONLY = 4
@@ -18,7 +23,6 @@ class Network:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = FATAL_ONLY
-        onnxruntime.disable_telemetry_events()
         try:
             session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no other base.
