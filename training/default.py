@@ -25,7 +25,7 @@ from eyestream.workers.network import Network
 
 # The size of each part of the work at an effort of 1, which made the bundled model.
 PORTRAITS = 160_000
-DETECTOR_STEPS, FACE_STEPS, EYE_STEPS = 45_000, 36_000, 42_000
+DETECTOR_STEPS, FACE_STEPS, EYE_STEPS = 30_000, 36_000, 45_000
 MINED_VIEWS, SEARCH_FACES = 80_000, 4_000
 # However small the effort, IPD needs more blocks than a block has pixels.
 LEAST_WORK = 20

@@ -15,6 +15,7 @@ from eyestream.workers.network import INPUT, OUTPUT
 
 # Muon orthogonalises each step, which fits nets this small far sooner than Adam does.
 MUON_RATE, ADAM_RATE, WEIGHT_DECAY = 0.008, 0.003, 0.02
+MOMENTUM, NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = 0.95, (3.4445, -4.775, 2.0315), 4
 # Shares of the steps over which the rate rises, and then falls to zero.
 WARM_UP, COOL_DOWN = 0.02, 0.7
 MAX_GRADIENT = 2.0
@@ -102,19 +103,33 @@ class Stack(nn.Module):
 
 def fit(stack: Stack, loss: Callable[[], Tensor], steps: int, advance: Advance) -> bytes:
     """Lower `loss`, which draws a new batch at each call, and export the result."""
-    weights = list(stack.weights)
-    optimisers: tuple[torch.optim.Optimizer, ...] = (
-        torch.optim.Muon(weights[1:-1], MUON_RATE, WEIGHT_DECAY, ns_steps=4),
-        torch.optim.Adam([weights[0], weights[-1], *stack.biases], ADAM_RATE, fused=True),
-    )
+    first, *inner, last = stack.weights
+    adam = torch.optim.Adam([first, last, *stack.biases], ADAM_RATE, fused=True)
+    momenta = [torch.zeros_like(weights) for weights in inner]
     for step in range(steps):
         done = (step + 0.5) / steps
-        for optimiser, rate in zip(optimisers, (MUON_RATE, ADAM_RATE), strict=True):
-            optimiser.param_groups[0]["lr"] = rate * min(done / WARM_UP, 1, (1 - done) / COOL_DOWN)
-            optimiser.zero_grad()
+        pace = min(done / WARM_UP, 1, (1 - done) / COOL_DOWN)
+        stack.zero_grad()
         torch.autograd.backward(loss())
         nn.utils.clip_grad_norm_(stack.parameters(), MAX_GRADIENT, foreach=True)
-        for optimiser in optimisers:
-            optimiser.step()
+        adam.param_groups[0]["lr"] = pace * ADAM_RATE
+        adam.step()
+        for weights, momentum in zip(inner, momenta, strict=True):
+            _muon_step(weights, momentum, pace * MUON_RATE)
         advance()
     return stack.export()
+
+
+def _muon_step(weights: Tensor, momentum: Tensor, rate: float) -> None:
+    """Step along the momentum with its singular values drawn towards 1 (Jordan et al., 2024).
+
+    torch's Muon works in half precision, which is several times slower on a CPU without it.
+    """
+    assert weights.grad is not None
+    direction = weights.grad.lerp(momentum.lerp_(weights.grad, 1 - MOMENTUM), MOMENTUM)
+    direction /= direction.norm() + 1e-7
+    linear, cubic, quintic = NEWTON_SCHULZ
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        square = direction @ direction.T
+        direction = linear * direction + (cubic * square + quintic * square @ square) @ direction
+    weights.data.mul_(1 - rate * WEIGHT_DECAY).sub_(direction, alpha=rate)

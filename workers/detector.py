@@ -13,7 +13,7 @@ from eyestream.workers.network import Network
 from eyestream.workers.patches import Floats, even_out, halve, reduce
 
 # The eye distances, in a level's pixels, that the network knows: an octave and some overlap.
-SMALLEST, LARGEST = 4.6, 13.0
+SMALLEST, LARGEST = 4.2, 12.5
 # The smallest face wanted is reduced to no less than this eye distance.
 FIRST_LEVEL = 5.4
 # Each cell of the answer is a logit, then the eyes' midpoint and axis in cells.

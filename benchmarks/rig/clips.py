@@ -26,7 +26,9 @@ def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare
     format, muxer = settings.pop("format", None), settings.pop("muxer", {})
     colour_range = 2 if settings.pop("full_range", False) else 1
     if codec in ("libx264", "libx264rgb", "libx265"):
-        settings = {"preset": "veryfast", "crf": "16", "x265-params": "log-level=none", **settings}
+        settings = {"preset": "veryfast", "crf": "16", **settings}
+    if codec == "libx265":
+        settings.setdefault("x265-params", "log-level=none")
     time_base = Fraction(1, 1000 if pts else 30)
     with av.open(f"file:{path}", "w", format, options=muxer) as container:
         stream = None
