@@ -39,6 +39,10 @@ class Tracker:
     ) -> None:
         self._options = Options(max_faces, min_eye_distance, mirrored)
         self._model = _load(read_model(model))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the faces and their ids, as after a seek or before another video."""
         self._memory: Memory | None = None
         self._identities = Identities()
 

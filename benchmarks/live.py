@@ -93,7 +93,7 @@ def peer_camera(url, model, seconds):
     from peer import Peer
 
     with Peer(Path(model)) as peer, av.open(url, options={"rtsp_transport": "tcp"}) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         began, to_rgb, count = time.monotonic() + WARM_UP, VideoReformatter(), 0
         for frame in container.decode(video=0):
             peer.landmarks(to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray())

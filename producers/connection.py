@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 from queue import SimpleQueue
 from threading import Event, Thread
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import av
 
 from eyestream.producers.clocks import CameraClock
-from eyestream.producers.containers import cause_of, open_video
+from eyestream.producers.containers import cause_of, fraction, open_video
 from eyestream.shared.cameras import WEBCAM, Camera
 from eyestream.shared.errors import InputError
 
@@ -48,8 +49,8 @@ class Connection:
         self._reader.start()
 
     @property
-    def pixel_aspect(self) -> Any:
-        return self._stream.codec_context.sample_aspect_ratio
+    def pixel_aspect(self) -> Fraction | None:
+        return fraction(self._stream.codec_context.sample_aspect_ratio)
 
     def close(self) -> None:
         self._closed.set()
@@ -59,7 +60,7 @@ class Connection:
     def frames(self) -> Iterator[Received]:
         """Every frame from the first keyframe on. Always ends with an InputError that says why."""
         timed = self._container.format.name not in _UNTIMED
-        clock = CameraClock(self._stream.time_base if timed else None)
+        clock = CameraClock(fraction(self._stream.time_base) if timed else None)
         decoder = self._stream.codec_context
         started = skipping = False
         while not isinstance(item := self._packets.get(), str):

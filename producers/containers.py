@@ -1,5 +1,6 @@
 """Open a file or stream with PyAV, with errors that name the cause and never the password."""
 
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ NETWORK_TIMEOUTS = (10.0, 2.5)
 _NETWORK_OPTIONS = {
     "protocol_whitelist": "rtsp,rtsps,rtp,srtp,udp,tcp,tls,http,https,httpproxy,crypto"
 }
+# PyAV 18 refuses a file whose tags are not UTF-8 unless told; 19 takes it, and has no such option.
+_ANY_TAGS = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 # FFmpeg can show these as video.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
@@ -35,12 +38,17 @@ def cause_of(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or type(error).__name__)
 
 
+def fraction(ratio: Any) -> Fraction | None:
+    """A stream's rate, time base or aspect, if it has one. PyAV 19 gives a type of its own."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
 def open_video(
     location: Path | Url | str, options: dict[str, str] | None = None, format: str | None = None
 ) -> tuple[InputContainer, VideoStream]:
     """A container that the caller must close, and its main video stream."""
     options = {"max_pixels": str(MAX_SIDE * MAX_SIDE), **(options or {})}
-    settings: dict[str, Any] = {"format": format, "metadata_errors": "replace"}
+    settings: dict[str, Any] = {"format": format, **_ANY_TAGS}
     if isinstance(location, Url):
         target = location.reveal()
         options |= _NETWORK_OPTIONS
@@ -81,9 +89,14 @@ def _main_stream(container: InputContainer) -> VideoStream:
     streams = [stream for stream in streams if stream.codec_context]
     if not streams:
         raise InputError("its video is in a format that FFmpeg cannot decode")
-    stream = max(streams, key=lambda s: (Disposition.default in s.disposition, s.width * s.height))
-    check_size(stream.width, stream.height)
+    stream = max(streams, key=_prominence)
+    check_size(stream.codec_context.width, stream.codec_context.height)
     for other in container.streams:
         if other is not stream:
             other.discard = av.stream.Discard.all
     return stream
+
+
+def _prominence(stream: VideoStream) -> tuple[bool, int]:
+    pixels = stream.codec_context.width * stream.codec_context.height
+    return Disposition.default in stream.disposition, pixels

@@ -14,7 +14,7 @@ import av
 import av.logging
 
 from eyestream.producers.clocks import FileClock
-from eyestream.producers.containers import cause_of, open_video
+from eyestream.producers.containers import cause_of, fraction, open_video
 from eyestream.producers.layouts import ends_early
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import MICROSECONDS
@@ -62,12 +62,12 @@ class Recording:
             self._stack = stack.pop_all()
         self._stream.codec_context.thread_count = threads
         self._stream.codec_context.thread_type = "AUTO"
-        self.pixel_aspect = self._stream.sample_aspect_ratio
-        self.rate = self._stream.guessed_rate
+        self.pixel_aspect = fraction(self._stream.sample_aspect_ratio)
+        self.rate = fraction(self._stream.guessed_rate)
         self._kind = self._container.format.name
         self._mp4 = "mp4" in self._kind
         self._path = location if isinstance(location, Path) else None
-        self._clock = FileClock(self._stream.time_base, self.rate)
+        self._clock = FileClock(fraction(self._stream.time_base), self.rate)
         self._count = 0
         self._damaged_at: int | None = None
         self._cut_short = ""

@@ -14,9 +14,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from rig import processes
 from typer.testing import CliRunner
 
 from eyestream.cli import app
+from eyestream.reading import read_frames
 from eyestream.shared.errors import EyestreamError, InputError, UsageError
 from eyestream.shared.faces import Box, Eye, Face
 from eyestream.shared.model_file import ModelFile
@@ -77,6 +79,18 @@ def model_file(request, dataset):
 @pytest.fixture(scope="module")
 def model(model_file):
     return load_model(model_file.read_bytes())
+
+
+def test_a_worker_takes_a_jobs_model_from_redis(service, model_file):
+    service.start("work")
+    service.collect()
+    options = (EXAMPLES / "sample.mp4", "--model", model_file, "--end", 1.2)
+    assert service.run("produce", *options).returncode == 0
+    track = service.folder / "sample.csv"
+    assert track.read_text() == processes.run("track", *options).stdout
+    found = list(read_frames(track))
+    assert [face.left.state for frame in found for face in frame.faces] == [None] * 36
+    assert max(worse_error(frame.faces[0], frame.frame) for frame in found) < 0.1
 
 
 def test_the_cascade_finds_what_opencv_finds(frames):

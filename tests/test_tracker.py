@@ -144,6 +144,14 @@ def test_an_id_outlasts_a_covered_face_but_not_a_cut(frames):
     assert [face.id for face in tracked([frames[0], elsewhere, frames[1]])[-1]] == [1]
 
 
+def test_a_reset_tracker_is_like_a_new_one(frames):
+    tracker = Tracker()
+    for image in (frames[0], np.indices(frames[0].shape, np.uint8)[0], frames[1]):
+        tracker.update(image)
+    tracker.reset()
+    assert tracker.update(frames[2]) == locate(frames[2])
+
+
 def test_options_pick_faces_and_name_mirrored_eyes(frames, truth):
     small, _ = moved(frames[0], truth[0], 320 + 150j, 0.4 + 0j)
     pair = np.hstack([small, frames[0]])

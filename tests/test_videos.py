@@ -72,6 +72,11 @@ def make_copies(folder, frames):
     encode(folder / "no_duration.webm", frames, "libvpx", b="4M", muxer={"live": "1"})
     encode(folder / "odd: name %d.mp4", frames)
     with_cover(folder / "cover.mp4", frames)
+    tagged = encode(
+        folder / "latin1.avi", frames, prepare=lambda s: s.metadata.update(title="Cafe")
+    )
+    assert b"Cafe" in tagged.read_bytes()
+    tagged.write_bytes(tagged.read_bytes().replace(b"Cafe", "Café".encode("latin-1")))
 
 
 # What each copy's coordinates are multiplied by to give the plain clip's.
@@ -79,7 +84,7 @@ SCALES = {"wide_pixels": (2, 1), "turned_wide_pixels": (1, 1.5), "large": (0.2, 
 COPIES = [
     *("turned1", "turned2", "turned3", "flipped", "ten_bit", "rgb", "packed", "bottom_up"),
     *("full_range", "padded", "no_timestamps", "reordered", "open_gop", "no_duration", "cover"),
-    *("odd: name %d", *SCALES),
+    *("odd: name %d", "latin1", *SCALES),
 ]
 VARIABLE = [5000 + 40 * i + 700 * (i > 20) - 13 * (i % 2) for i in range(COUNT)]
 

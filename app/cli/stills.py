@@ -18,7 +18,7 @@ from eyestream.shared.images import list_images, read_image
 from eyestream.shared.model_file import model_digest, read_model
 from eyestream.shared.options import Options
 from eyestream.shared.rows import rows_of
-from eyestream.tracker import locate
+from eyestream.tracker import Tracker
 
 # Fewer images are done before a progress bar could be read.
 MANY = 50
@@ -42,6 +42,12 @@ def locate_images(
     output = choose_output(given_output, format, filter(Path.exists, images))
     if output.is_folder:
         raise UsageError(f"{given_output} is a folder: `locate` writes one table")
+    tracker = Tracker(
+        model=model,
+        max_faces=options.max_faces,
+        min_eye_distance=options.min_eye_distance,
+        mirrored=options.mirrored,
+    )
     summaries = []
     try:
         with ExitStack() as stack:
@@ -56,7 +62,7 @@ def locate_images(
             shown = len(images) >= MANY and isinstance(table, TrackFile)
             advance = shown and stack.enter_context(show_progress())("Locating", len(images))
             for path in images:
-                frame, summary = _locate(path, model, options)
+                frame, summary = _locate(path, tracker)
                 table.write(rows_of(frame))
                 summaries.append(summary)
                 if advance:
@@ -69,17 +75,12 @@ def locate_images(
     return report_failures(failures, len(empty) + len(summaries))
 
 
-def _locate(path: Path, model: Path | None, options: Options) -> tuple[Frame, Summary]:
+def _locate(path: Path, tracker: Tracker) -> tuple[Frame, Summary]:
     name = os.fsencode(path).decode(errors="backslashreplace")
     try:
         image = read_image(path)
-        faces = locate(
-            image,
-            model=model,
-            max_faces=options.max_faces,
-            min_eye_distance=options.min_eye_distance,
-            mirrored=options.mirrored,
-        )
+        tracker.reset()
+        faces = tracker.update(image)
     except InputError as error:
         problem = str(error).removeprefix(f"{path}: ")
         return Frame(name, 0, 0.0, None, "error", ()), Summary(name, problem)

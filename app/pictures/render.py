@@ -73,9 +73,10 @@ def render_video(
 
 def _add_stream(container: Any, rgb: Any, rate: Fraction | None) -> Any:
     stream = container.add_stream("libx264", rate, _ENCODER, time_base=_TIME_BASE)
-    stream.height, stream.width = rgb.shape[:2]
-    stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TIME_BASE
-    stream.codec_context.colorspace = 1  # BT.709
+    encoder = stream.codec_context
+    encoder.height, encoder.width = rgb.shape[:2]
+    encoder.pix_fmt, encoder.time_base = "yuv420p", _TIME_BASE
+    encoder.colorspace = 1  # BT.709
     return stream
 
 

@@ -35,9 +35,10 @@ def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare
         for stamp, image in zip(pts or count(), frames, strict=False):
             if stream is None:
                 stream = container.add_stream(codec, 30, {k: str(v) for k, v in settings.items()})
-                stream.height, stream.width = image.shape[:2]
-                stream.pix_fmt, stream.codec_context.time_base = pixels, time_base
-                stream.codec_context.color_range = colour_range
+                encoder = stream.codec_context
+                encoder.height, encoder.width = image.shape[:2]
+                encoder.pix_fmt, encoder.time_base = pixels, time_base
+                encoder.color_range = colour_range
                 if prepare:
                     prepare(stream)
             kind = "rgb24" if image.ndim == 3 else "gray"
