@@ -1,16 +1,18 @@
 """Tracks read back as frames, also after a trip through a spreadsheet or pandas."""
 
-import csv
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
+from math import isinf, isnan
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from eyestream.shared.errors import InputError, UsageError, require_extra
-from eyestream.shared.faces import Frame
+from eyestream.shared.faces import EyeState, Frame, Status
 from eyestream.shared.rows import COLUMNS, Column, Row, frame_of
+from eyestream.shared.spreadsheets import read_records
 from eyestream.shared.tables import FORMULA, Format, format_of
 
 _NAMES = [column.name for column in COLUMNS]
@@ -19,6 +21,10 @@ _WITH_A_FACE = itemgetter(
     *(i for i, name in enumerate(_NAMES) if name[-2:] in ("_x", "_y", "_w", "_h"))
 )
 _FACE_ID = _NAMES.index("face_id")
+_WORDS = {
+    "status": get_args(Status),
+    **dict.fromkeys(("left_state", "right_state"), get_args(EyeState)),
+}
 
 
 def read_frames(path: Path, format: Format | None = None) -> Iterator[Frame]:
@@ -31,8 +37,8 @@ def read_frames(path: Path, format: Format | None = None) -> Iterator[Frame]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
-    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
         raise InputError(f"{path}: not a track in {format} format ({error})") from None
 
 
@@ -75,38 +81,26 @@ def _row(path: Path, number: int, cells: Sequence[Any]) -> Row:
 
 
 def _value(column: Column, cell: Any) -> Any:
+    if words := _WORDS.get(column.name):
+        if (word := str(cell).lower()) not in words:
+            raise InputError(f"{column.name} is {cell!r}, not one of {', '.join(words)}")
+        return word
     if column.kind is str:
         return str(cell)
-    try:
+    with suppress(ValueError, TypeError, OverflowError):
         number = float(cell)  # pandas writes a column of ids with gaps as 0.0.
-        return None if number != number else column.kind(number)
-    except (ValueError, TypeError, OverflowError):
-        raise InputError(f"{column.name} is {cell!r}, which is not a plain number") from None
-
-
-def _picker(path: Path, names: Sequence[str]) -> "itemgetter[tuple[Any, ...]]":
-    if missing := [name for name in _NAMES if name not in names]:
-        raise InputError(f"{path}: not a track, as its first row has no column {missing[0]}")
-    return itemgetter(*map(list(names).index, _NAMES))
+        if not isinf(number):
+            return None if isnan(number) else column.kind(number)
+    raise InputError(f"{column.name} is {cell!r}, which is not a plain number")
 
 
 def _csv(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        header = file.readline()
-        delimiter = max(",;\t", key=header.count)
-        names = [
-            name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter), [])
-        ]
-        pick = _picker(path, names)
-        for number, line in enumerate(csv.reader(file, delimiter=delimiter), 2):
-            if any(map(str.strip, line)):
-                source, *cells = pick(line + [""] * (len(names) - len(line)))
-                # Spreadsheets that part cells with semicolons write decimal commas.
-                cells = [
-                    c.strip().replace(",", ".") if delimiter == ";" else c.strip() for c in cells
-                ]
-                guarded = source.startswith("'") and FORMULA.match(source)
-                yield number, (source[1:] if guarded else source, *cells)
+    for number, record in read_records(path, _NAMES):
+        source, *cells = (record.get(name, "") for name in _NAMES)
+        guarded = source.startswith("'") and FORMULA.match(source)
+        # Some spreadsheets write decimal commas, and none adds thousands separators unasked.
+        cells = [cell.strip().replace(",", ".") for cell in cells]
+        yield number, (source[1:] if guarded else source, *cells)
 
 
 def _json_lines(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -124,7 +118,8 @@ def _parquet(path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
 
     with path.open("rb") as file:
         table = pyarrow.parquet.ParquetFile(file)
-        _picker(path, table.schema_arrow.names)
+        if missing := [name for name in _NAMES if name not in table.schema_arrow.names]:
+            raise InputError(f"{path}: not a track, as it has no column {missing[0]}")
         batches = (batch.to_pydict() for batch in table.iter_batches(8192, columns=_NAMES))
         rows = (row for batch in batches for row in zip(*map(batch.get, _NAMES), strict=True))
         yield from enumerate(rows, 1)

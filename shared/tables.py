@@ -31,7 +31,7 @@ def format_of(path: Path) -> Format:
 def _csv_text(text: str) -> str:
     if FORMULA.match(text):
         text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'^ |[",;\t\r\n]', text) else text
 
 
 _json_text = lru_cache(maxsize=1024)(json.dumps)

@@ -113,11 +113,27 @@ def test_every_format_holds_the_same_frames_and_metadata(tmp_path):
 def test_a_track_reads_the_same_after_a_spreadsheet(tmp_path, sample_csv):
     (tmp_path / "a.csv").write_text(sample_csv)
     saved = sample_csv.replace(",", ";").replace(".", ",").replace("\n", "\r\n") + ";;;\r\n"
+    saved = "sep=;\r\nDay 1, morning\r\n" + saved.replace("left_x", "Left X").replace(
+        ";open", ";Open"
+    )
     (tmp_path / "b.csv").write_bytes(saved.encode("utf-8-sig"))
     assert list(read_frames(tmp_path / "a.csv")) == list(read_frames(tmp_path / "b.csv"))
-    (tmp_path / "c.csv").write_text(sample_csv.replace("sample,3,", "sample,x,"))
-    with pytest.raises(InputError, match="row 5: frame is 'x'"):
-        list(read_frames(tmp_path / "c.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "typed", "cause"),
+    [
+        ("sample,3,", "sample,x,", "row 5: frame is 'x'"),
+        (",0.100000,", ",inf,", "row 5: time is 'inf'"),
+        (",detected,", ",seen,", "row 2: status is 'seen'"),
+        (",open,", ",shut,", "row 2: left_state is 'shut'"),
+        (",status,", ",", "no column status"),
+    ],
+)
+def test_a_track_with_a_wrong_cell_is_refused(tmp_path, sample_csv, cell, typed, cause):
+    (tmp_path / "a.csv").write_text(sample_csv.replace(cell, typed))
+    with pytest.raises(InputError, match=cause):
+        list(read_frames(tmp_path / "a.csv"))
 
 
 def test_locate_gives_a_row_for_each_image(tmp_path, sample_csv):

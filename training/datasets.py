@@ -1,7 +1,5 @@
 """Folders of images with labelled pupils: `labels.csv`, BioID's `.eye` or iBUG's `.pts` files."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
 from eyestream.shared.images import list_images, read_image
+from eyestream.shared.spreadsheets import read_records
 
 Point = tuple[float, float]
 
@@ -108,34 +107,9 @@ def _number(text: str, where: str) -> float:
     return value
 
 
-def _rows(file: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row below the header, which is the first line that names every column."""
-    text = _text(file)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{file}, line {reader.line_num}: {error}") from None
-        header: list[str] = []
-        for line, cells in lines:
-            where = f"{file}, line {line}"
-            names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-            if set(COLUMNS) <= set(names):
-                header = names
-                if twice := [name for name in COLUMNS if names.count(name) > 1]:
-                    raise InputError(f"{where}: there are two columns named {twice[0]}")
-            elif header and any(cells) and not (cells[0].startswith("#") and not any(cells[1:])):
-                if any(cells[len(header) :]):
-                    raise InputError(f"{where}: more values than the header has names")
-                yield where, dict(zip(header, cells, strict=False))
-        if header:
-            return
-    raise InputError(f"{file}: no header line with the columns {', '.join(COLUMNS)}")
-
-
 def _table(file: Path) -> Iterator[Sample]:
-    for where, row in _rows(file):
+    for line, cells in read_records(file, COLUMNS):
+        where, row = f"{file}, line {line}", {name: cell.strip() for name, cell in cells.items()}
         if empty := [name for name in COLUMNS if not row.get(name)]:
             raise InputError(f"{where}: {empty[0]} is empty; fill it in or delete the row")
         lx, ly, rx, ry = (_number(row[name], f"{where}, {name}") for name in COORDINATES)

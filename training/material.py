@@ -1,6 +1,5 @@
 """What the default model learns from: labelled faces from stills and clips, and scenery."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zlib import crc32
@@ -11,6 +10,7 @@ import numpy as np
 
 from eyestream.shared.errors import InputError
 from eyestream.shared.images import list_images, read_image
+from eyestream.shared.spreadsheets import read_records
 from eyestream.training.datasets import ASPECTS, COORDINATES, Sample
 from eyestream.training.nuisances import Rng
 from eyestream.training.portraits import USUAL_ASPECT, Source, upright
@@ -67,9 +67,13 @@ def read_clip(video: Path) -> Iterator[Source]:
     table = next((table for table in tables if table.is_file()), None)
     if table is None:
         raise InputError(f"{video}: no labels; put them in {tables[0]}")
+    columns = ("frame", *COORDINATES)
     try:
-        with table.open(newline="", encoding="utf-8-sig") as file:
-            rows = {int(row["frame"]): row for row in csv.DictReader(file) if row["left_x"]}
+        rows = {
+            int(row["frame"]): {name: cell.replace(",", ".") for name, cell in row.items()}
+            for _, row in read_records(table, columns)
+            if row.get("left_x")
+        }
         with av.open(str(video)) as container:
             for index, frame in enumerate(container.decode(video=0)):
                 if row := rows.get(index):
@@ -81,8 +85,7 @@ def read_clip(video: Path) -> Iterator[Source]:
     except av.FFmpegError as error:
         raise InputError(f"{video}: {error.strerror}") from None
     except (KeyError, TypeError, ValueError):
-        columns = ", ".join(("frame", *COORDINATES))
-        raise InputError(f"{table}: expected numbers in the columns {columns}") from None
+        raise InputError(f"{table}: expected numbers in the columns {', '.join(columns)}") from None
 
 
 def read_backgrounds(folder: Path) -> list[Array]:
