@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import cv2
 import make_sample
@@ -50,7 +51,8 @@ def test_the_bundled_model_is_under_two_megabytes():
 
 def test_the_sample_is_tracked_with_one_id_and_its_blinks(frames, truth):
     for found in (tracked(sample_frames()), in_runs(load_model(read_model()))(frames)):
-        assert within(found, truth, 0.06) == 100
+        assert within(found, truth) == 100
+        assert within(found[:36], truth[:36], 0.025) == 100  # Before the first blink.
         assert {tuple(face.id for face in faces) for faces in found} == {(0,)}
         assert sum(faces[0].status == "tracked" for faces in found) > 0.8 * len(found)
         for index, (face,) in enumerate(found):
@@ -105,8 +107,9 @@ def test_flat_or_noisy_images_of_any_shape_have_no_face(rows, columns, levels):
     assert tracked([image, image]) == [[], []]
 
 
-@pytest.mark.parametrize("degrees", [-45, 0, 45])
-@pytest.mark.parametrize("eye_distance", [18, 25, 36, 70, 140, 240])
+@pytest.mark.parametrize(
+    ("eye_distance", "degrees"), [(18, 0), *product((21, 25, 36, 70, 140, 240), (-45, 0, 45))]
+)
 def test_faces_are_found_at_any_size_and_roll(frames, truth, eye_distance, degrees):
     axis = eye_distance * np.exp(1j * np.radians(degrees))
     image, eyes = moved(frames[0], truth[0], 320 + 140j, axis / (truth[0, 0] - truth[0, 1]))

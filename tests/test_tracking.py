@@ -95,6 +95,15 @@ def test_a_newcomer_is_found_from_its_first_frame_in_a_run_and_soon_after_in_ste
     assert 30 in columns(steps(Dots(), frames))[arrival + INTERVAL - 1]
 
 
+def test_a_lost_face_is_looked_for_often_and_then_seldom():
+    frames, model, memory, looks = scene(60), Dots(), None, []
+    frames[:3, 20, 30] = BRIGHT
+    for index, frame in enumerate(frames):
+        _, memory = step(model, frame, memory, OPTIONS)
+        looks += [index] * (model.detections - len(looks))
+    assert looks == [0, 3, 5, 9, 17, 29, 41, 53]
+
+
 def test_a_face_that_jumps_is_detected_again_at_once():
     frames = scene(4)
     frames[:2, 20, 30] = frames[2:, 20, 90] = BRIGHT

@@ -25,20 +25,21 @@ from eyestream.workers.views import (
     face_window,
 )
 
-# The detector's logit from which a proposal is worth the face network's time.
-PROPOSE = -1.5
-# Refused proposals after which the weaker ones are not tried; each face found allows one more.
-PATIENCE = 6
+# The detector's logit from which a proposal is worth the face network's time, and the refusals
+# after which weaker ones are not tried; each face found allows one more. A first look is thorough.
+# While faces are followed it is a glance, since a newcomer gets another twice a second.
+THOROUGH, GLANCE = (-2.0, 20), (-0.5, 6)
 # The face network's logits: below which it is not asked again, to keep a track, and from which
 # IPD's peak is taken without a look at the place before.
-HOPELESS, KEEP, SURE = -3.0, -1.0, 4.0
-# The evidence that starts a track: the face network's logit, and the eyes' with this weight.
-ACCEPT, EYES_WEIGHT = 3.0, 0.0
+HOPELESS, KEEP, SURE = -4.0, -1.0, 4.0
+# The evidence that starts a track: the sum of the detector's logit, the face network's, and the
+# clearer eye's with this weight. One held-out background in a thousand has as much.
+ACCEPT, EYES_WEIGHT = 8.0, 0.5
 # Eye distances. After a larger correction the face was badly framed, and is looked at again.
 WELL_FRAMED = 0.15
-# While IPD finds the face unmoved, eyes this clear need no face network: their confidence before,
-# the most they may have moved in eye distances, and the logit by which they are eyes and in view.
-STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 0.8, 0.05, 2.0
+# While IPD finds the face within a pixel of its place, eyes this clear need no face network: their
+# confidence before, their move in eye distances, and the logit by which they are eyes and in view.
+STEADY_SHIFT, STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 1.5, 0.8, 0.06, 2.0
 # A turned head's eyes draw together, so a face is kept a little below the smallest size asked for.
 SIZE_SLACK = 0.8
 # Pixels. Eyes closer than this are no face, whatever the networks say.
@@ -73,16 +74,17 @@ class DefaultModel:
         image = read_only(image)
         taken, faces = [_pose(face) for face in known], []
         refused: list[Pose] = []
-        for _, pose in propose(self.detector, image, min_eye_distance, PROPOSE):
+        least, patience = GLANCE if known else THOROUGH
+        for logit, pose in propose(self.detector, image, min_eye_distance, least):
             if _on_a_face(pose, taken) or any(_repeats(pose, other) for other in refused):
                 continue
             evidence, face = self.confirm(image, pose)
-            if face and evidence > ACCEPT and not _on_a_face(_pose(face), taken):
+            if face and logit + evidence > ACCEPT and not _on_a_face(_pose(face), taken):
                 taken.append(_pose(face))
                 faces.append(face)
             else:
                 refused.append(pose)
-                if len(refused) >= PATIENCE + len(faces):
+                if len(refused) >= patience + len(faces):
                     break
         faces = [f for f in faces if f.interocular_distance >= SIZE_SLACK * min_eye_distance]
         return sorted(faces, key=lambda face: -face.interocular_distance)
@@ -108,7 +110,7 @@ class DefaultModel:
         pose = centre, axis = _pose(face)
         window, shift = self.search(image, pose, AROUND_LAST)
         clear = min(face.left.confidence or 0, face.right.confidence or 0) > STEADY_CONFIDENCE
-        if clear and not shift and window is not None:
+        if clear and abs(shift) < STEADY_SHIFT and window is not None:
             at = Alignment(SURE, centre + axis / 2, centre - axis / 2)
             readings = self.read(image, at)
             if _steady(readings[0]) and _steady(readings[1]):
@@ -131,7 +133,7 @@ class DefaultModel:
         if window is None:
             return NO_FACE
         at = look(self.face_network, window, pose, shift)
-        if shift and at.logit < SURE:  # IPD's rare wrong peak.
+        if shift and HOPELESS < at.logit < SURE:  # IPD's rare wrong peak.
             unmoved = look(self.face_network, window, pose, 0j)
             if unmoved.logit > at.logit:
                 at, shift = unmoved, 0j

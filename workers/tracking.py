@@ -18,8 +18,8 @@ from eyestream.workers.models import Luma, Model
 
 # Frames between detections, so that a newcomer is seen within half a second at 25 frames a second.
 INTERVAL = 12
-# With no face to follow, or one just lost, the time saved pays for looking more often.
-EAGER_INTERVAL = 5
+# A face just lost is often back soon, so the interval then starts from this and doubles.
+EAGER_INTERVAL = 2
 # Eye distances within which two findings are one face: two heads cannot be so close.
 SAME_FACE = 0.8
 # A face whose signature changes by less than this share has not been through a cut.
@@ -33,14 +33,15 @@ class Memory(NamedTuple):
     thumbnail: bytes
     faces: Sequence[Face]
     wait: int  # Frames until the next detection.
+    interval: int  # Between that one and the last.
 
     def pack(self) -> bytes:
         return bytes(msgpack.packb(self))
 
     @classmethod
     def unpack(cls, data: bytes) -> "Memory":
-        shape, thumbnail, faces, wait = msgpack.unpackb(data)
-        return cls(tuple(shape), thumbnail, [Face.unpack(face) for face in faces], wait)
+        shape, thumbnail, faces, *waits = msgpack.unpackb(data)
+        return cls(tuple(shape), thumbnail, [Face.unpack(face) for face in faces], *waits)
 
 
 def step(
@@ -49,8 +50,8 @@ def step(
     """The faces in one frame, going on from the memory of an earlier one."""
     image = read_only(image)
     if memory is None or memory.shape != image.shape:
-        memory = Memory(image.shape, b"", (), 0)
-    shape, thumbnail, before, wait = memory
+        memory = Memory(image.shape, b"", (), 0, INTERVAL)
+    shape, thumbnail, before, wait, interval = memory
     thumbnail, cut = glance(image, thumbnail)
     followed = model.follow(image, before) if before and (options.reuse or cut) else ()
     # A flash, a fast pan or a change in one tile of a mosaic is no cut for a face that goes on.
@@ -60,8 +61,9 @@ def step(
     lost = len(faces) < len(before)
     if wait <= 0 or lost or cut or not options.reuse:
         faces = _detect(model, image, faces, options)
-        wait = INTERVAL if len(faces) >= max(len(before), 1) else EAGER_INTERVAL
-    return Sighting(faces, cut), Memory(shape, thumbnail, faces, wait)
+        interval = INTERVAL if len(faces) > len(before) else min(2 * interval, INTERVAL)
+        wait = interval = EAGER_INTERVAL if len(faces) < len(before) else interval
+    return Sighting(faces, cut), Memory(shape, thumbnail, faces, wait, interval)
 
 
 def track_run(
