@@ -1,9 +1,10 @@
 """Face ids that last while a face stays in view, and never pass to another person."""
 
+from collections.abc import Sequence
 from math import hypot, log
 from typing import Any, NamedTuple
 
-from eyestream.shared.faces import Face, Sighting
+from eyestream.shared.faces import Eye, Face, Sighting
 
 # Frames for which an unseen face keeps its id: a hand passing over it takes about a second.
 PATIENCE = 45
@@ -13,9 +14,13 @@ REACH, REACH_PER_FRAME = 1.0, 0.15
 MAX_REACH = 2.5
 # The log of the change in size that a turning head can show.
 MAX_GROWTH = 0.7
-# The share of signature bits by which a calm face may differ from the frame before, and after a
-# gap. Two people posed alike before the same wall differ by about 0.2.
-MAX_UNLIKENESS, MAX_UNLIKENESS_AFTER_GAP = 0.14, 0.18
+# The share of signature bits by which a calm face may differ from the frame before, and from its
+# looks before a gap. Of people posed alike before the same wall, one pair in 100 is within 0.16.
+MAX_UNLIKENESS, MAX_UNLIKENESS_AFTER_GAP = 0.14, 0.16
+# Looks are also kept from up to twice this many frames ago, before a hand may have come near.
+RECALL = 8
+# A face with an eye covered has no looks to go by. It must then be this near, in eye distances.
+COVERED_REACH = 1.3
 # A face that was already changing fast, as when it turns or a hand passes, may differ by this many
 # times its recent change more. That change fades by a fifth each frame.
 UNREST_WEIGHT, UNREST_KEPT = 1.5, 0.8
@@ -35,6 +40,7 @@ class Track(NamedTuple):
     size: float
     signature: bytes
     unrest: float
+    recalled: Sequence[bytes]  # Earlier signatures, with both eyes in view.
 
 
 def unlikeness(one: bytes, other: bytes) -> float:
@@ -70,39 +76,56 @@ class Identities:
             if (fit := _fit(track, frame - track.frame, *place))
         ]
         fits.sort()
-        seen: dict[int, Track] = {}
+        matched: dict[int, tuple[Track, float]] = {}
         for _, unrest, index, known in fits:
-            if index not in seen and known in waiting:
-                del waiting[known]
-                seen[index] = Track(known, frame, *places[index], unrest)
-        faces = []
+            if index not in matched and known in waiting:
+                matched[index] = waiting.pop(known), unrest
+        faces, seen = [], []
         for index, (left, right, box, status, _, _) in enumerate(sighting.faces):
-            if index not in seen:
-                seen[index] = Track(self._next_id, frame, *places[index], FIRST_UNREST)
+            x, y, size, signature, covered = places[index]
+            if match := matched.get(index):
+                known, unrest, recalled = match[0].id, match[1], match[0].recalled
+            else:
+                known, unrest, recalled = self._next_id, FIRST_UNREST, ()
                 self._next_id += 1
-            faces.append(Face(left, right, box, status, seen[index].id))
-        self._tracks = [*seen.values(), *waiting.values()]
+            if not covered and (frame % RECALL == 0 or not recalled):
+                recalled = (*recalled[-1:], signature)
+            seen.append(Track(known, frame, x, y, size, signature, unrest, recalled))
+            faces.append(Face(left, right, box, status, known))
+        self._tracks = [*seen, *waiting.values()]
         return sorted(faces, key=lambda face: face.id) if len(faces) > 1 else faces
 
 
-def _place(face: Face) -> tuple[float, float, float, bytes]:
+def _place(face: Face) -> tuple[float, float, float, bytes, bool]:
+    """The eyes' midpoint and distance, the signature, and whether an eye is behind something."""
     left, right = face.left, face.right
-    size = face.interocular_distance or 1.0
-    return (left.x + right.x) / 2, (left.y + right.y) / 2, size, face.signature
+    x, y, size = (left.x + right.x) / 2, (left.y + right.y) / 2, face.interocular_distance or 1.0
+    return x, y, size, face.signature, _covered(left) or _covered(right)
+
+
+def _covered(eye: Eye) -> bool:
+    # An eye beyond the frame's edge has no confidence. There, one person follows another.
+    return eye.state == "hidden" and bool(eye.confidence)
 
 
 def _fit(
-    track: Track, gap: int, x: float, y: float, size: float, signature: bytes
+    track: Track, gap: int, x: float, y: float, size: float, signature: bytes, covered: bool
 ) -> tuple[float, float] | None:
     """The cost of giving a face the id last seen `gap` frames ago, and the unrest that follows."""
-    _, _, last_x, last_y, last_size, last_signature, unrest = track
+    _, _, last_x, last_y, last_size, last_signature, unrest, recalled = track
     moved = hypot(x - last_x, y - last_y) / last_size
     if moved > MAX_REACH or moved > REACH + REACH_PER_FRAME * (gap - 1):
         return None
     growth = abs(log(size / last_size))
+    if growth > MAX_GROWTH:
+        return None
     unlike = unlikeness(signature, last_signature)
-    calm_limit = MAX_UNLIKENESS if gap == 1 else MAX_UNLIKENESS_AFTER_GAP
-    if growth > MAX_GROWTH or unlike > calm_limit + UNREST_WEIGHT * unrest:
+    limit = MAX_UNLIKENESS + UNREST_WEIGHT * unrest if gap == 1 else MAX_UNLIKENESS_AFTER_GAP
+    if not (
+        unlike <= limit
+        or (covered and moved + growth < COVERED_REACH)
+        or any(unlikeness(signature, old) <= MAX_UNLIKENESS_AFTER_GAP for old in recalled)
+    ):
         return None
     # A track seen in the frame before has the first claim on a face.
     cost = moved + growth + LOOKS_WEIGHT * unlike + (REACH if gap > 1 else 0.0)

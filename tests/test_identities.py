@@ -13,8 +13,8 @@ def looks(changed=0.0):
     return ((1 << round(512 * changed)) - 1).to_bytes(64)
 
 
-def face(x, y=100.0, size=40.0, signature=b""):
-    eyes = Eye(x + size / 2, y), Eye(x - size / 2, y)
+def face(x, y=100.0, size=40.0, signature=b"", right=()):
+    eyes = Eye(x + size / 2, y), Eye(x - size / 2, y, *right)
     return Face(*eyes, Box(x - size, y - size, 2 * size, 2 * size), signature=signature)
 
 
@@ -54,6 +54,23 @@ def test_someone_else_in_the_same_place_gets_a_new_id_and_the_first_can_return()
 def test_a_face_that_was_changing_fast_keeps_its_id_through_the_same_change():
     frames = [[face(100, signature=looks(changed))] for changed in (0, 0.1, 0.32)]
     assert ids(*frames)[-1] == {100: 0}
+
+
+def test_after_a_gap_a_restless_face_has_no_more_leeway_than_a_calm_one():
+    restless = [[face(100, signature=looks(changed))] for changed in (0, 0.1, 0)]
+    assert ids(*restless, NOBODY, [face(100, signature=looks(0.18))])[-1] == {100: 1}
+
+
+def test_a_face_is_known_again_by_its_looks_from_before_a_hand_came():
+    clear = [face(100, signature=looks())]
+    covered = [face(100, signature=looks(0.4), right=(0.1, "hidden"))]
+    assert ids(*[clear] * 20, covered, *[NOBODY] * 9, covered, clear)[-2:] == [{100: 0}] * 2
+    assert ids(*[clear] * 20, covered, *[NOBODY] * 9, clear)[-1] == {100: 0}
+
+
+def test_someone_who_enters_where_another_left_gets_a_new_id():
+    edge = [[face(10, signature=looks(changed), right=(0.0, "hidden"))] for changed in (0, 0.3)]
+    assert ids(edge[0], NOBODY, edge[1])[-1] == {10: 1}
 
 
 def test_looks_decide_between_two_who_cross():

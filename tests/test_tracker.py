@@ -147,6 +147,26 @@ def test_an_id_outlasts_a_covered_face_but_not_a_cut(frames):
     assert [face.id for face in tracked([frames[0], elsewhere, frames[1]])[-1]] == [1]
 
 
+def test_an_id_outlasts_something_passing_over_the_face(frames, truth):
+    passing = frames[:36].copy()
+    for index, image in enumerate(passing):
+        cv2.ellipse(image, (22 * index - 70, 180), (95, 130), 0, 0, 360, 120, -1)
+    for found in (tracked(passing), in_runs(load_model(read_model()))(passing)):
+        assert not all(found) and found[-1]
+        assert {face.id for faces in found for face in faces} == {0}
+
+
+def test_a_small_face_on_a_larger_head_is_dropped(frames, truth):
+    small, eyes = moved(frames[0], truth[0], 315 + 55j, 0.3 + 0j)
+    both = frames[0].copy()
+    both[25:105, 280:350] = small[25:105, 280:350]
+    model = load_model(read_model())
+    known = [*locate(small), *locate(frames[0])]
+    assert within([model.follow(both, known[:1])], [eyes]) == 100
+    assert [bool(face) for face in model.follow(both, known)] == [False, True]
+    assert len(locate(both)) == 1
+
+
 def test_a_reset_tracker_is_like_a_new_one(frames):
     tracker = Tracker()
     for image in (frames[0], np.indices(frames[0].shape, np.uint8)[0], frames[1]):

@@ -39,13 +39,13 @@ ACCEPT, EYES_WEIGHT = 8.0, 0.5
 WELL_FRAMED = 0.15
 # While IPD finds the face within a pixel of its place, eyes this clear need no face network: their
 # confidence before, their move in eye distances, and the logit by which they are eyes and in view.
-STEADY_SHIFT, STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 1.5, 0.8, 0.06, 2.0
+STEADY_SHIFT, STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 1.5, 0.8, 0.08, 2.0
 # A turned head's eyes draw together, so a face is kept a little below the smallest size asked for.
 SIZE_SLACK = 0.8
 # Pixels. Eyes closer than this are no face, whatever the networks say.
 MIN_EYE_DISTANCE = 4.0
-# Eye distances: a head's radius and its centre below the eyes, and between repeated proposals.
-HEAD_RADIUS, HEAD_DROP, SAME_PROPOSAL = 1.1, 0.4, 0.4
+# Eye distances: a head's half width and height around the eyes, and between repeated proposals.
+HEAD_WIDTH, HEAD_HEIGHT, SAME_PROPOSAL = 1.1, 1.55, 0.4
 
 AROUND_LAST = Roi.circle(MIDPOINT.real, MIDPOINT.imag, REACH)
 NO_FACE = Alignment(-inf, 0j, 0j)
@@ -74,8 +74,8 @@ class DefaultModel:
         image = read_only(image)
         taken, faces = [_pose(face) for face in known], []
         refused: list[Pose] = []
-        least, patience = GLANCE if known else THOROUGH
-        for logit, pose in propose(self.detector, image, min_eye_distance, least):
+        weakest, patience = GLANCE if known else THOROUGH
+        for logit, pose in propose(self.detector, image, min_eye_distance, weakest):
             if _on_a_face(pose, taken) or any(_repeats(pose, other) for other in refused):
                 continue
             evidence, face = self.confirm(image, pose)
@@ -86,12 +86,14 @@ class DefaultModel:
                 refused.append(pose)
                 if len(refused) >= patience + len(faces):
                     break
-        faces = [f for f in faces if f.interocular_distance >= SIZE_SLACK * min_eye_distance]
+        least = SIZE_SLACK * min_eye_distance
+        faces = [f for f in _without_features(faces) if f and f.interocular_distance >= least]
         return sorted(faces, key=lambda face: -face.interocular_distance)
 
     def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
         image = read_only(image)
-        return [self._follow(image, face) for face in faces]
+        followed = [self._follow(image, face) for face in faces]
+        return _without_features(followed) if len(faces) > 1 else followed
 
     def confirm(self, image: Luma, pose: Pose) -> tuple[float, Face | None]:
         """A proposal as a face, and the evidence for it when seen again from its own eyes."""
@@ -170,10 +172,22 @@ def _steady(reading: Reading) -> bool:
 
 def _on_a_face(pose: Pose, faces: Sequence[Pose]) -> bool:
     """Whether a proposal lies on a face found already, as that face again or as one feature."""
-    return any(
-        abs(pose.centre - centre - HEAD_DROP * 1j * axis) < HEAD_RADIUS * abs(axis)
-        for centre, axis in faces
-    )
+    offsets = ((pose.centre - centre) / axis for centre, axis in faces)
+    return any(hypot(at.real / HEAD_WIDTH, at.imag / HEAD_HEIGHT) < 1 for at in offsets)
+
+
+def _without_features(faces: Sequence[Face | None]) -> list[Face | None]:
+    """None for each face on one twice its size: a pattern in its hair, or someone behind it."""
+    poses = [_pose(face) for face in faces if face]
+    return [
+        face
+        if face
+        and not _on_a_face(
+            _pose(face), [p for p in poses if abs(p.axis) > 2 * face.interocular_distance]
+        )
+        else None
+        for face in faces
+    ]
 
 
 def _repeats(pose: Pose, other: Pose) -> bool:

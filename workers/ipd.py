@@ -4,6 +4,7 @@ Equation numbers are the paper's. A block's position is the centre of its middle
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import ceil, floor, sqrt
 from typing import Any, NamedTuple
 
@@ -94,20 +95,27 @@ class Ensemble:
 
         None if no block of the RoI fits in the (height, width) image.
         """
-        rows, columns = roi.pixels(image.shape, self.block)
-        if not rows or not columns:
+        window = _window(roi, image.shape, self.block)
+        if not window:
             return None
         row, column, response, elected = _search(
             np.ascontiguousarray(image, np.float32),
             self.filters,
             self.biases,
             self.mean_filter,
-            (rows.start, columns.start, len(rows), len(columns)),
+            window,
             tuple(roi),
         )
         if row < 0:
             return None
         return Peak(column + 0.5, row + 0.5, response + self.mean_bias, elected)
+
+
+@lru_cache(maxsize=16)
+def _window(roi: Roi, shape: tuple[int, ...], block: int) -> tuple[int, int, int, int] | None:
+    """The top, left, height and width of the positions to search, if there are any."""
+    rows, columns = roi.pixels(shape, block)
+    return (rows.start, columns.start, len(rows), len(columns)) if rows and columns else None
 
 
 @kernel

@@ -28,6 +28,8 @@ from eyestream.workers.views import (
 TOLERANCE = 0.05
 # Lid gap over eye width: of a shut eye, below which it is called closed, and of a wide open one.
 SHUT, CLOSED, WIDE = 0.04, 0.15, 0.38
+# The logit from which an eye is hidden. One in view is far below it, and a half-covered one near 0.
+HIDDEN = -1.0
 # An average face's box in eye distances: its half width and height, and its centre below the eyes.
 BOX_HALF_WIDTH, BOX_HALF_HEIGHT, BOX_DROP = 1.1, 1.3, 0.45
 # Logits and logs are held within this, so that no model's answer overflows.
@@ -123,7 +125,7 @@ def _eye(
     reach = TOLERANCE / UNIT * exp(-scale if scale > -LOG_LIMIT else LOG_LIMIT)
     confidence = 1 - (1 + reach) * exp(-reach)
     confidence /= 1 + exp(hidden if hidden < LOG_LIMIT else LOG_LIMIT)
-    if hidden > 0:
+    if hidden > HIDDEN:
         return Eye(x, y, confidence, "hidden")
     aspect *= UNIT
     state: EyeState = "closed" if aspect < CLOSED else "open"
