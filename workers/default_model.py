@@ -1,6 +1,6 @@
 """The default model: our detector, Bagging IPD's search, then the refiner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import hypot, inf
 from typing import Any
 
@@ -37,9 +37,12 @@ HOPELESS, KEEP, SURE = -4.0, -1.0, 4.0
 ACCEPT, EYES_WEIGHT = 8.0, 0.5
 # Eye distances. After a larger correction the face was badly framed, and is looked at again.
 WELL_FRAMED = 0.15
-# While IPD finds the face within a pixel of its place, eyes this clear need no face network: their
-# confidence before, their move in eye distances, and the logit by which they are eyes and in view.
-STEADY_SHIFT, STEADY_CONFIDENCE, STEADY_MOVE, STEADY_LOGIT = 1.5, 0.8, 0.08, 2.0
+# The confidence from which an eye is clear. Clear eyes with this evidence, the detector's aside,
+# settle a face; short of that, other proposals on it may frame it better.
+CLEAR, CERTAIN = 0.8, 12.0
+# While IPD finds the face within a pixel of its place, clear eyes need no face network: the most
+# they may have moved in eye distances, and the logit by which they are eyes and in view.
+STEADY_SHIFT, STEADY_MOVE, STEADY_LOGIT = 1.5, 0.08, 2.0
 # A turned head's eyes draw together, so a face is kept a little below the smallest size asked for.
 SIZE_SLACK = 0.8
 # Pixels. Eyes closer than this are no face, whatever the networks say.
@@ -72,23 +75,34 @@ class DefaultModel:
 
     def newcomers(self, image: Luma, min_eye_distance: float, known: Sequence[Face]) -> list[Face]:
         image = read_only(image)
-        taken, faces = [_pose(face) for face in known], []
-        refused: list[Pose] = []
-        weakest, patience = GLANCE if known else THOROUGH
-        for logit, pose in propose(self.detector, image, min_eye_distance, weakest):
-            if _on_a_face(pose, taken) or any(_repeats(pose, other) for other in refused):
-                continue
-            evidence, face = self.confirm(image, pose)
-            if face and logit + evidence > ACCEPT and not _on_a_face(_pose(face), taken):
-                taken.append(_pose(face))
+        taken = [_pose(face) for face in known]
+        faces = []
+        for _, face in sorted(self._candidates(image, min_eye_distance, taken), key=_by_evidence):
+            if not _on_a_face(pose := _pose(face), taken):
+                taken.append(pose)
                 faces.append(face)
-            else:
-                refused.append(pose)
-                if len(refused) >= patience + len(faces):
-                    break
         least = SIZE_SLACK * min_eye_distance
         faces = [f for f in _without_features(faces) if f and f.interocular_distance >= least]
         return sorted(faces, key=lambda face: -face.interocular_distance)
+
+    def _candidates(
+        self, image: Luma, min_eye_distance: float, known: Sequence[Pose]
+    ) -> Iterator[tuple[float, Face]]:
+        """Confirmed proposals with their evidence. One face may come several times."""
+        weakest, patience = GLANCE if known else THOROUGH
+        settled, doubted = list(known), list[Pose]()
+        for logit, pose in propose(self.detector, image, min_eye_distance, weakest):
+            if _on_a_face(pose, settled) or any(_repeats(pose, other) for other in doubted):
+                continue
+            evidence, face = self.confirm(image, pose)
+            if face and logit + evidence > ACCEPT:
+                yield evidence, face
+            if face and evidence > CERTAIN and _clear(face):
+                settled.append(_pose(face))
+            else:
+                doubted.append(pose)
+                if len(doubted) >= patience + len(settled) - len(known):
+                    return
 
     def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
         image = read_only(image)
@@ -111,8 +125,7 @@ class DefaultModel:
     def _follow(self, image: Luma, face: Face) -> Face | None:
         pose = centre, axis = _pose(face)
         window, shift = self.search(image, pose, AROUND_LAST)
-        clear = min(face.left.confidence or 0, face.right.confidence or 0) > STEADY_CONFIDENCE
-        if clear and abs(shift) < STEADY_SHIFT and window is not None:
+        if _clear(face) and abs(shift) < STEADY_SHIFT and window is not None:
             at = Alignment(SURE, centre + axis / 2, centre - axis / 2)
             readings = self.read(image, at)
             if _steady(readings[0]) and _steady(readings[1]):
@@ -163,6 +176,14 @@ def _pose(face: Face) -> Pose:
 def _plausible(pose: Pose) -> bool:
     """Whether patches can be cut around a pose. This also keeps NaN from the kernels."""
     return MIN_EYE_DISTANCE <= abs(pose.axis) <= MAX_SIDE and abs(pose.centre) <= 2 * MAX_SIDE
+
+
+def _by_evidence(candidate: tuple[float, Face]) -> float:
+    return -candidate[0]
+
+
+def _clear(face: Face) -> bool:
+    return min(face.left.confidence or 0, face.right.confidence or 0) > CLEAR
 
 
 def _steady(reading: Reading) -> bool:
