@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from eyestream.shared.errors import InputError
 from eyestream.shared.faces import Box, Eye, Face
 from eyestream.shared.options import FACE_LIMIT, Options
-from eyestream.workers.tracking import INTERVAL, Memory, step, track_run
+from eyestream.workers.tracking import INTERVAL, RUN_INTERVAL, Memory, step, track_run
 
 # A bright dot can be detected; a faint one, like a turned head, can only be followed.
 BRIGHT, FAINT = 255, 254
@@ -76,7 +76,7 @@ def test_without_reuse_every_frame_is_detected():
     assert model.detections == 6
 
 
-@pytest.mark.parametrize("detectable", [0, INTERVAL, 32])
+@pytest.mark.parametrize("detectable", [0, RUN_INTERVAL, 32])
 def test_one_detection_serves_the_whole_run(detectable):
     frames = scene(33)
     frames[:, 20, 100], frames[:, 20, 30] = BRIGHT, FAINT

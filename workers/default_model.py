@@ -1,6 +1,7 @@
 """The default model: our detector, Bagging IPD's search, then the refiner."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from math import hypot, inf
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from eyestream.shared.faces import Face
 from eyestream.shared.options import MAX_SIDE
-from eyestream.workers.detector import ANSWERS, CELL, Pose, propose
+from eyestream.workers.detector import ANSWERS, CELL, Pose, Proposal, propose
 from eyestream.workers.ipd import Ensemble, Roi
 from eyestream.workers.jit import read_only
 from eyestream.workers.models import Luma
 from eyestream.workers.network import Network
 from eyestream.workers.patches import Floats, even_out
-from eyestream.workers.refiner import Alignment, Reading, compose, look, read
+from eyestream.workers.refiner import Alignment, Reading, compose, face_logits, look, read
 from eyestream.workers.views import (
     EYE_SHAPE,
     FACE,
@@ -29,6 +30,9 @@ from eyestream.workers.views import (
 # after which weaker ones are not tried; each face found allows one more. A first look is thorough.
 # While faces are followed it is a glance, since a newcomer gets another twice a second.
 THOROUGH, GLANCE = (-2.0, 20), (-0.5, 6)
+# The detector's logit below which most proposals are false, so they are first screened in one call,
+# and the face network's logit that dismisses one there.
+STRONG, DISMISS = 1.0, -3.0
 # The face network's logits: below which it is not asked again, to keep a track, and from which
 # IPD's peak is taken without a look at the place before.
 HOPELESS, KEEP, SURE = -4.0, -1.0, 4.0
@@ -91,9 +95,24 @@ class DefaultModel:
         """Confirmed proposals with their evidence. One face may come several times."""
         weakest, patience = GLANCE if known else THOROUGH
         settled, doubted = list(known), list[Pose]()
-        for logit, pose in propose(self.detector, image, min_eye_distance, weakest):
-            if _on_a_face(pose, settled) or any(_repeats(pose, other) for other in doubted):
-                continue
+
+        def is_new(proposal: Proposal) -> bool:
+            pose = proposal[1]
+            return not (_on_a_face(pose, settled) or any(_repeats(pose, old) for old in doubted))
+
+        def room() -> int:
+            return patience + len(settled) - len(known) - len(doubted)
+
+        def worth_confirming(proposals: Iterator[Proposal]) -> Iterator[Proposal]:
+            for proposal in proposals:
+                if proposal[0] < STRONG:
+                    weak = [proposal, *islice(proposals, room() - 1)]
+                    yield from filter(is_new, self.screen(image, weak))
+                    return
+                yield proposal
+
+        proposals = filter(is_new, propose(self.detector, image, min_eye_distance, weakest))
+        for logit, pose in worth_confirming(proposals):
             evidence, face = self.confirm(image, pose)
             if face and logit + evidence > ACCEPT:
                 yield evidence, face
@@ -101,8 +120,15 @@ class DefaultModel:
                 settled.append(_pose(face))
             else:
                 doubted.append(pose)
-                if len(doubted) >= patience + len(settled) - len(known):
+                if not room():
                     return
+
+    def screen(self, image: Luma, proposals: Sequence[Proposal]) -> list[Proposal]:
+        """Those that the face network, seeing all at once where they lie, does not dismiss."""
+        seen = [(one, self.search(image, one[1], None)[0]) for one in proposals]
+        windows = [(one, window) for one, window in seen if window is not None]
+        logits = face_logits(self.face_network, [window for _, window in windows])
+        return [one for (one, _), logit in zip(windows, logits, strict=True) if logit > DISMISS]
 
     def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
         image = read_only(image)

@@ -33,6 +33,9 @@ class Pose(NamedTuple):
     axis: complex
 
 
+Proposal = tuple[float, Pose]  # With the detector's logit.
+
+
 class Level(NamedTuple):
     """A level's place in the packed image."""
 
@@ -63,7 +66,7 @@ def layout(rows: int, columns: int) -> tuple[tuple[int, int], list[Level]]:
 
 def propose(
     network: Network, image: Luma, min_eye_distance: float, min_logit: float
-) -> Iterator[tuple[float, Pose]]:
+) -> Iterator[Proposal]:
     """What may be faces, likeliest first, with their logits. Two levels may see one face."""
     factor = max(1, int(min_eye_distance / FIRST_LEVEL))
     rows, columns = image.shape[0] // factor, image.shape[1] // factor

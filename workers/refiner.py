@@ -4,6 +4,7 @@ The face network confirms a face and places both eyes roughly, even covered ones
 then finds each pupil's centre and the eye's state.
 """
 
+from collections.abc import Sequence
 from math import exp
 from typing import Literal, NamedTuple
 
@@ -75,6 +76,12 @@ def look(network: Network, window: Floats, pose: Pose, shift: complex) -> Alignm
         centre + axis * (complex(rx, ry) * UNIT - 0.5),
         *rest,
     )
+
+
+def face_logits(network: Network, windows: Sequence[Floats]) -> list[float]:
+    """The face network's logit for the middle of each window."""
+    crops = np.array([window[None, REACH:-REACH, REACH:-REACH] for window in windows])
+    return network(crops)[:, 0].tolist() if windows else []
 
 
 def read(network: Network, image: Luma, at: Alignment) -> tuple[Reading, Reading]:

@@ -18,6 +18,8 @@ from eyestream.workers.models import Luma, Model
 
 # Frames between detections, so that a newcomer is seen within half a second at 25 frames a second.
 INTERVAL = 12
+# In a run a newcomer is followed back to its first frame, so it need only stay half a second.
+RUN_INTERVAL = 16
 # A face just lost is often back soon, so the interval then starts from this and doubles.
 EAGER_INTERVAL = 2
 # Eye distances within which two findings are one face: two heads cannot be so close.
@@ -45,12 +47,12 @@ class Memory(NamedTuple):
 
 
 def step(
-    model: Model, image: Luma, memory: Memory | None, options: Options
+    model: Model, image: Luma, memory: Memory | None, options: Options, longest: int = INTERVAL
 ) -> tuple[Sighting, Memory]:
     """The faces in one frame, going on from the memory of an earlier one."""
     image = read_only(image)
     if memory is None or memory.shape != image.shape:
-        memory = Memory(image.shape, b"", (), 0, INTERVAL)
+        memory = Memory(image.shape, b"", (), 0, longest)
     shape, thumbnail, before, wait, interval = memory
     thumbnail, cut = glance(image, thumbnail)
     followed = model.follow(image, before) if before and (options.reuse or cut) else ()
@@ -61,7 +63,7 @@ def step(
     lost = len(faces) < len(before)
     if wait <= 0 or lost or cut or not options.reuse:
         faces = _detect(model, image, faces, options)
-        interval = INTERVAL if len(faces) > len(before) else min(2 * interval, INTERVAL)
+        interval = longest if len(faces) > len(before) else min(2 * interval, longest)
         wait = interval = EAGER_INTERVAL if len(faces) < len(before) else interval
     return Sighting(faces, cut), Memory(shape, thumbnail, faces, wait, interval)
 
@@ -80,7 +82,7 @@ def track_run(
     for index, image in enumerate(frames):
         if memory and index == len(frames) - 1:
             memory = memory._replace(wait=0)
-        sighting, memory = step(model, image, memory, options)
+        sighting, memory = step(model, image, memory, options, RUN_INTERVAL)
         sightings.append(sighting)
     del sightings[:lead]
     if options.reuse:
