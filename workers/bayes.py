@@ -51,7 +51,7 @@ class Gaussian(NamedTuple):
         )
 
 
-def haar_features(image: NDArray[Any], corners: NDArray[Any]) -> Floats:
+def haar_features(image: NDArray[Any], corners: NDArray[Any], out: Floats | None = None) -> Floats:
     """The (n, FEATURES) vectors of the windows whose top-left pixels are at (n, 2) rows, columns.
 
     A vector is the four bands of the window's 2D Haar transform, each with zero mean and unit
@@ -60,11 +60,15 @@ def haar_features(image: NDArray[Any], corners: NDArray[Any]) -> Floats:
     ends = np.add(corners, (HEIGHT, WIDTH))
     if (corners < 0).any() or (ends > image.shape).any():
         raise ValueError(f"a window is outside the {image.shape} image")
-    return _haar_features(np.array(image, np.float32), np.ascontiguousarray(corners, np.int64))
+    features = np.empty((len(corners), FEATURES), np.float32) if out is None else out
+    if features.shape != (len(corners), FEATURES):
+        raise ValueError(f"{len(corners)} windows do not fill {features.shape} features")
+    _haar_features(np.array(image, np.float32), np.ascontiguousarray(corners, np.int64), features)
+    return features
 
 
 @kernel
-def _haar_features(image: Floats, corners: NDArray[np.int64]) -> Floats:
+def _haar_features(image: Floats, corners: NDArray[np.int64], features: Floats) -> None:
     height, width = image.shape
     rows, columns, size = HEIGHT // 2, WIDTH // 2, FEATURES // 4
     # Every 2x2 cell is transformed once, with odd and even columns apart so that a window's row
@@ -78,16 +82,17 @@ def _haar_features(image: Floats, corners: NDArray[np.int64]) -> Floats:
             bands[x % 2, 1, y, x // 2] = half * (a + b - c - d)
             bands[x % 2, 2, y, x // 2] = half * (a - b + c - d)
             bands[x % 2, 3, y, x // 2] = half * (a - b - c + d)
-    features = np.empty((len(corners), FEATURES), np.float32)
     for n in range(len(corners)):
         top, left = corners[n, 0], corners[n, 1]
+        parity, first = np.uintp(left % 2), np.uintp(left // 2)
         for band in range(4):
-            out = features[n, band * size :]
             for y in range(rows):
-                cells = bands[left % 2, band, top + 2 * y, left // 2 :]
-                for x in range(columns):
-                    out[y * columns + x] = cells[x]
-    for values in features.reshape(-1, size):
+                row, at = np.uintp(top + 2 * y), np.uintp(band * size + y * columns)
+                for x in range(np.uintp(columns)):
+                    features[n, at + x] = bands[parity, band, row, first + x]
+    flat = features.reshape(-1)
+    for start in range(0, flat.size, size):
+        values = flat[start : start + size]
         mean = variance = np.float32(0)
         for i in range(size):
             mean += values[i]
@@ -97,7 +102,6 @@ def _haar_features(image: Floats, corners: NDArray[np.int64]) -> Floats:
         gain = np.float32(1) / np.sqrt(variance / np.float32(size) + np.float32(NOISE))
         for i in range(size):
             values[i] = (values[i] - mean) * gain
-    return features
 
 
 @kernel

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eyestream.shared.faces import Eye
 from eyestream.workers.arbitration import arbitrate, merge, project
-from eyestream.workers.bayes import HEIGHT, WIDTH, Floats, Gaussian, haar_features
+from eyestream.workers.bayes import FEATURES, HEIGHT, WIDTH, Floats, Gaussian, haar_features
 from eyestream.workers.face_crop import CROP, CropModel, Eyes
 from eyestream.workers.models import Luma, Model
 
@@ -48,12 +48,12 @@ def sides(crop: Luma) -> tuple[Luma, Luma]:
 def window_features(side: Luma) -> Floats:
     """The feature vector of each of WINDOWS."""
     curved = 16 * np.sqrt(side, dtype=np.float32)  # The pre-processing: a gamma that lifts shadows.
-    reduced = (
-        cv2.resize(curved, (level.side,) * 2, interpolation=cv2.INTER_AREA) for level in LEVELS
-    )
-    return np.concatenate(
-        [haar_features(image, level.corners) for image, level in zip(reduced, LEVELS, strict=True)]
-    )
+    # One array: with several this large, the allocator would return and fault in pages each time.
+    features, start = np.empty((len(WINDOWS), FEATURES), np.float32), 0
+    for size, corners, _ in LEVELS:
+        reduced = cv2.resize(curved, (size, size), interpolation=cv2.INTER_AREA)
+        haar_features(reduced, corners, features[start : (start := start + len(corners))])
+    return features
 
 
 class BayesLocator(NamedTuple):

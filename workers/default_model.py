@@ -174,7 +174,7 @@ class DefaultModel:
         if window is None:
             return NO_FACE
         at = look(self.face_network, window, pose, shift)
-        if shift and HOPELESS < at.logit < SURE:  # IPD's rare wrong peak.
+        if shift and at.logit < SURE:  # IPD's rare wrong peak.
             unmoved = look(self.face_network, window, pose, 0j)
             if unmoved.logit > at.logit:
                 at, shift = unmoved, 0j

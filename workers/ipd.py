@@ -15,6 +15,11 @@ from eyestream.workers.jit import kernel
 
 Floats = NDArray[np.float32]
 
+# Floats in one pass of a vectorised loop. Padding to this leaves no slow remainder.
+LANES = 32
+# Taps summed in one pass, to load and store the answers less often.
+TAPS = 9
+
 
 class Roi(NamedTuple):
     """The points within `reach` Mahalanobis distances of (x, y): Equations 4 and 5."""
@@ -125,25 +130,30 @@ def correlate(image: Floats, taps: Floats, top: int, left: int, rows: int, colum
     The caller sees to it that every block is inside the image.
     """
     height, width = taps.shape
-    out = np.zeros(rows * columns, np.float32)
-    strip = np.empty((rows + height - 1) * columns, np.float32)
+    out = np.zeros(-(-rows * columns // LANES) * LANES, np.float32)
+    strip = np.zeros((height - 1) * columns + out.size, np.float32)
+    weights = np.empty(TAPS, np.float32)
     for x in range(width):
         # With one tap column's pixels packed side by side, each tap is one long flat loop.
         for y in range(rows + height - 1):
-            source, packed = image[top + y, left + x :], strip[y * columns :]
-            for i in range(columns):
-                packed[i] = source[i]
-        whole = height - height % 3
-        for y in range(0, whole, 3):  # Three taps a pass, to load and store `out` less often.
-            a, b, c = strip[y * columns :], strip[(y + 1) * columns :], strip[(y + 2) * columns :]
-            ta, tb, tc = taps[y, x], taps[y + 1, x], taps[y + 2, x]
-            for i in range(out.size):
-                out[i] += ta * a[i] + tb * b[i] + tc * c[i]
+            row, start, packed = np.uintp(top + y), np.uintp(left + x), np.uintp(y * columns)
+            for i in range(np.uintp(columns)):
+                strip[packed + i] = image[row, start + i]
+        whole = height - height % TAPS
+        for y in range(0, whole, TAPS):
+            for k in range(TAPS):
+                weights[k] = taps[y + k, x]
+            first, step = np.uintp(y * columns), np.uintp(columns)
+            for i in range(np.uintp(out.size)):
+                total = out[i]
+                for k in range(np.uintp(TAPS)):
+                    total += weights[k] * strip[first + k * step + i]
+                out[i] = total
         for y in range(whole, height):
             a, ta = strip[y * columns :], taps[y, x]
             for i in range(out.size):
                 out[i] += ta * a[i]
-    return out.reshape(rows, columns)
+    return out[: rows * columns].reshape(rows, columns)
 
 
 @kernel

@@ -66,8 +66,10 @@ class Reading(NamedTuple):
 def look(network: Network, window: Floats, pose: Pose, shift: complex) -> Alignment:
     """Show the face network the part of a pose's window that is `shift` pixels off its middle."""
     top, left = REACH + int(shift.imag), REACH + int(shift.real)
-    crop = window[None, None, top : top + FACE, left : left + FACE].copy()
-    logit, lx, ly, rx, ry, *rest = network(crop).tolist()[0]
+    (crop,), run, answers = network.bound(1, (FACE, FACE))
+    crop[:] = window[top : top + FACE, left : left + FACE]
+    run()
+    logit, lx, ly, rx, ry, *rest = answers.tolist()[0]
     centre, axis = pose
     centre += shift * axis / FACE_EYE_DISTANCE
     return Alignment(
@@ -86,11 +88,12 @@ def face_logits(network: Network, windows: Sequence[Floats]) -> list[float]:
 
 def read(network: Network, image: Luma, at: Alignment) -> tuple[Reading, Reading]:
     """Show the eye network the left eye and the right."""
-    patches, axis = np.empty((2, 1, *EYE_SHAPE), np.float32), at.left - at.right
-    for patch, eye, side in ((patches[0, 0], at.left, 1), (patches[1, 0], at.right, -1)):
-        eye_patch(image, eye, axis, side, patch)
+    patches, run, answers = network.bound(2, EYE_SHAPE)
+    for patch, eye, side in ((patches[0], at.left, 1), (patches[1], at.right, -1)):
+        eye_patch(image, eye, at.left - at.right, side, patch)
         standardise(patch)
-    left, right = network(patches).tolist()
+    run()
+    left, right = answers.tolist()
     return Reading._make(left), Reading._make(right)
 
 
