@@ -1,6 +1,6 @@
 """The bundled model does not fall below its baseline, by the measures of benchmarks/accuracy.py.
 
-Each floor lies a little under the figure in docs/model.md, to allow for another CPU's rounding.
+Each floor lies a little under the figure in docs/model-card.md, to allow for another CPU's rounding.
 """
 
 import footage
@@ -32,7 +32,7 @@ def stills(data):
 
 @pytest.mark.parametrize(
     ("name", "floors"),
-    [("bioid", {0.025: 77.0, 0.05: 96.5, 0.10: 99.5}), ("lfpw", {0.10: 94.5, 0.25: 98.5})],
+    [("bioid", {0.025: 78.5, 0.05: 96.6, 0.10: 99.6}), ("lfpw", {0.10: 95.5, 0.25: 99.3})],
 )
 def test_stills(data, name, floors):
     samples = load_dataset(data / name)
@@ -83,7 +83,7 @@ def test_fast_motion_and_jitter(stills, track):
         [make(still, rng) for still in stills] for make in (footage.moving, footage.noisy)
     )
     assert np.mean([measures.within(track(clip.frames), clip.eyes) for clip in moving]) >= 99
-    assert np.mean([measures.jitter(track(clip.frames), clip.eyes) for clip in noisy]) < 0.004
+    assert np.mean([measures.jitter(track(clip.frames), clip.eyes) for clip in noisy]) < 0.003
 
 
 def test_people_who_come_and_go_keep_their_ids(data, model):
