@@ -1,6 +1,6 @@
 """The bundled model does not fall below its baseline, by the measures of benchmarks/accuracy.py.
 
-Each floor lies a little under the figure in docs/model-card.md, to allow for another CPU's rounding.
+Each floor lies a little under the model card's figure, to allow for another CPU's rounding.
 """
 
 import footage
