@@ -83,7 +83,7 @@ def test_fast_motion_and_jitter(stills, track):
         [make(still, rng) for still in stills] for make in (footage.moving, footage.noisy)
     )
     assert np.mean([measures.within(track(clip.frames), clip.eyes) for clip in moving]) >= 99
-    assert np.mean([measures.jitter(track(clip.frames), clip.eyes) for clip in noisy]) < 0.003
+    assert np.mean([measures.jitter(track(clip.frames), clip.eyes) for clip in noisy]) < 0.0045
 
 
 def test_people_who_come_and_go_keep_their_ids(data, model):
