@@ -1,5 +1,6 @@
 """The whole pipeline on one machine: Redis, producers and workers around a collector."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -28,6 +29,7 @@ BUDGET = 64 << 20
 # More threads than this in one process slow each other.
 CAMERAS_PER_PROCESS = 10
 MAX_WORKERS = 256
+LAST_IN_LINE = 19  # The greatest niceness.
 # Without a number of workers, more are started while those there use this much of a core each.
 BUSY_WITH_FILES, BUSY_WITH_CAMERAS = 0.8, 0.5
 # Seconds between checks on the children.
@@ -138,6 +140,8 @@ class Pipeline:
             self._add_producer(
                 "files:produce_for_track", [job for job, _ in sources.files], *arguments
             )
+            if sources.cameras:  # They go first in decoding too.
+                os.setpriority(os.PRIO_PROCESS, self._producers[-1][0].process.pid, LAST_IN_LINE)
 
     def _start_cameras(self) -> None:
         memory = self._memory

@@ -62,19 +62,17 @@ def roles(data, folder):
 
 
 def scaling(data, folder):
-    video = loop(data / "videos/pexels_expressions.mp4", folder / "v.mp4", 600)
-
-    def measure():
-        alone = None
-        for count in (1, 2, 16):
+    def measure(seconds, counts, *options):
+        video, alone = loop(data / "videos/pexels_expressions.mp4", folder / "v.mp4", seconds), None
+        for count in counts:
             with RedisServer() as server, Service(server.url, folder) as service:
                 workers = service.start("work", "--workers", count)
                 wait_for(lambda: len(service.status()["workers"]) == count)  # noqa: B023
                 idle = -cpu_seconds(workers.family("worker"))
-                time.sleep(10)
+                time.sleep(5)
                 idle += cpu_seconds(workers.family("worker"))
                 workers.signal(signal.SIGSTOP)
-                producer = service.start("produce", video, "--budget", "8GB")
+                producer = service.start("produce", video, "--budget", "8GB", *options)
                 [job] = wait_for(lambda: server.client.keys("eyestream:job:*"))
                 wait_for(lambda: server.client.hget(job, "ended"))  # noqa: B023
                 frames = int(server.client.hget(job, "published"))
@@ -87,10 +85,15 @@ def scaling(data, folder):
                 shares = [worker["frames"] for worker in service.status()["workers"]]
             alone = alone or rate
             spread = f"{min(shares)} to {max(shares)}"
-            yield count, f"{rate:.0f}", f"{rate / alone:.2f}x", spread, f"{idle / 10 / count:.2%}"
+            yield count, f"{rate:.0f}", f"{rate / alone:.2f}x", spread, f"{idle / 5 / count:.2%}"
 
     header = ("Workers", "Frames a second", "Against one", "Frames for each", "Of a core when idle")
-    table("Runs published beforehand", header, measure())
+    table("Runs published beforehand", header, measure(480, (1, 2, 16)))
+    table(
+        "The same with --no-reuse, where Redis's share is small",
+        header,
+        measure(120, (1, 2), "--no-reuse"),
+    )
 
 
 def faults(data, folder):

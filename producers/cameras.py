@@ -1,6 +1,7 @@
 """A process's share of the cameras: take them by lease, keep them, and hand them over."""
 
 import logging
+import os
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,11 +24,16 @@ TICK = 0.5
 # Seconds for the last frames to be analysed before a camera is ended or handed over.
 SETTLE = 0.25
 
+# Decoders yield to the roles after them. A camera has two threads, so under overload they would
+# otherwise take nearly all the CPU, for frames that no worker or collector had time for.
+NICENESS = 10
+
 Wanted = Mapping[str, tuple[Camera, Job]]
 
 
 def serve_roster(stop: Event, address: Address, roster: Roster, model: bytes) -> None:
     """Serve a fair share of a service's cameras until stopped."""
+    os.nice(NICENESS)
     share = _Share(Store(address), model)
 
     def tick() -> None:
@@ -52,6 +58,7 @@ def serve_given(
     memory: tuple[SharedMemory, Mapping[str, Sequence[int]]] | None = None,
 ) -> None:
     """Serve the cameras of a command line, and end their jobs after `duration` or when stopped."""
+    os.nice(NICENESS)
     view = memory[0].map() if memory else memoryview(b"")
     rings = {name: (view, slots) for name, slots in memory[1].items()} if memory else {}
     share = _Share(Store(address), model, rings)

@@ -28,6 +28,8 @@ DRAIN_SECONDS = 20
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS"), "1"
 )
+# glibc would give each run's buffers back to the system, and fault their pages in for the next.
+_KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _MAIN = "from eyestream.shared.processes import _run_child; _run_child()"
 
 
@@ -56,7 +58,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=self._inherit,
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths},
+                env=_KEEP_BUFFERS | dict(os.environ) | _ONE_THREAD | {"PYTHONPATH": paths},
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

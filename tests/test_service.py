@@ -47,7 +47,7 @@ def test_a_full_redis_makes_a_producer_wait(tmp_path):
         assert producer.running
         service.start("work")
         assert producer.wait() == 0
-        received = server.client.info("commandstats")["cmdstat_mget"]["calls"]
+        received = server.client.info("commandstats")["cmdstat_strlen"]["calls"]
     assert received == 14  # Each run once.
     full, reduced = rows(run("track", video).stdout), rows(tmp_path / "hd.csv")
     assert len(full) == len(reduced) == 420

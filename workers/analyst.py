@@ -55,7 +55,7 @@ class Analyst:
     def serve_run(self, delivery: work.Delivery) -> None:
         try:
             run = Run.unpack(delivery.head)
-            frames = self._frames(run, work.fetch_pixels(self._store, [delivery]), delivery)
+            frames = self._frames(run, work.fetch_run(self._store, delivery))
         except InputError as error:
             return work.reject(self._store, delivery, str(error))
         except _Gone:
@@ -86,7 +86,7 @@ class Analyst:
             try:
                 run = Run.unpack(delivery.head)
                 if run.pixel_bytes and time.monotonic() < deadline:
-                    image = self._frames(run, pixels, delivery)[0]
+                    image = self._frames(run, pixels.get(delivery.pixel_key, b""))[0]
                     known = memory if run.first else None  # A new connection starts afresh.
                     sighting, memory = step(self._model(run.model), image, known, run.options)
                     outcome = _outcome(run, [sighting])
@@ -104,10 +104,7 @@ class Analyst:
             raise _Gone
         return load_model(data)
 
-    def _frames(
-        self, run: Run, pixels: Mapping[bytes, bytes | None], delivery: work.Delivery
-    ) -> NDArray[np.uint8]:
-        data: bytes | memoryview | None = pixels.get(delivery.pixel_key, b"")
+    def _frames(self, run: Run, data: bytes | memoryview | None) -> NDArray[np.uint8]:
         if data is None:
             raise _Gone
         if self._shared and isinstance(run.slot, int):

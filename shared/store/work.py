@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from eyestream.shared.store.connection import Refused, Store, as_lua
 
 _GROUP = "workers"
+# Bytes read at once. Redis copies a reply, and a whole run's would need fresh pages each time.
+_PIECE = 1 << 19
 
 
 class Delivery(NamedTuple):
@@ -54,6 +56,18 @@ def keep(store: Store, delivery: Delivery) -> None:
 def fetch_pixels(store: Store, deliveries: Iterable[Delivery]) -> dict[bytes, bytes | None]:
     keys = [delivery.pixel_key for delivery in deliveries if delivery.pixel_key]
     return dict(zip(keys, store.command("MGET", *keys), strict=True)) if keys else {}
+
+
+def fetch_run(store: Store, delivery: Delivery) -> bytes | None:
+    """A run's pixels, or None if they are gone."""
+    if not delivery.pixel_key:
+        return b""
+    size = store.command("STRLEN", delivery.pixel_key)
+    pixels = b"".join(
+        store.command("GETRANGE", delivery.pixel_key, start, start + _PIECE - 1)
+        for start in range(0, size, _PIECE)
+    )
+    return pixels if 0 < size == len(pixels) else None
 
 
 def fetch_model(store: Store, digest: str) -> bytes | None:
