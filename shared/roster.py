@@ -1,5 +1,6 @@
 """The cameras that a service's producer may serve: its configured ones, and those in Redis."""
 
+import fcntl
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,7 +49,10 @@ class Roster:
     def save(self, path: Path) -> None:
         data = pack(self._epoch, list(self._listed.items()))
         if data != self._saved:
-            replace_file(path, data, mode=0o600)  # A URL may hold a password.
+            # The producers of one host or volume share the file.
+            with path.with_name(f".{path.name}.lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                replace_file(path, data, mode=0o600)  # A URL may hold a password.
             self._saved = data
 
     def _with_jobs(self, listed: Sequence[Camera]) -> dict[str, tuple[Camera, Job]]:

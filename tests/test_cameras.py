@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice, pairwise
@@ -18,6 +19,8 @@ from rig.processes import EYESTREAM, Program, free_port, rows, run, wait_for
 from rig.rtsp import PASSWORD, RtspServer, camera_clip
 
 import eyestream
+from eyestream.shared.options import Options
+from eyestream.shared.roster import Roster
 
 
 def assert_accounted_for(table):
@@ -195,6 +198,16 @@ def test_cameras_are_added_kept_moved_and_removed(server, service, rtsp, clip, t
     for path in (door, yard):
         assert_accounted_for(rows(path))
     assert hides_password(service.logs + door.read_text())
+
+
+def test_producers_that_start_together_can_share_a_camera_list(tmp_path):
+    def save(_):
+        Roster([], "model", Options()).save(tmp_path / "list")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(save, range(100)))
+    Roster([], "model", Options()).load(tmp_path / "list")
+    assert (tmp_path / "list").stat().st_mode & 0o777 == 0o600
 
 
 def test_with_no_worker_every_frame_is_dropped_and_little_is_held(server, service, rtsp, clip):
