@@ -17,9 +17,8 @@ from av.video.reformatter import VideoReformatter
 def main(video, model=None, faces="1"):
     with ExitStack() as stack:
         container = stack.enter_context(av.open(video))
-        container.streams.video[
-            0
-        ].codec_context.thread_count = 1  # The least CPU time for each frame.
+        # One thread takes the least CPU time for each frame.
+        container.streams.video[0].codec_context.thread_count = 1
         if model:
             from peer import Peer
 

@@ -1,6 +1,7 @@
 """`track` beside MediaPipe and bare decoding, in CPU time per frame with every process counted.
 
-Start-up is measured on a clip's first frame and taken off.
+Start-up is measured on a clip's first frame and taken off. The three take turns, so that a
+change in the machine's speed meets them alike, and each figure is the median of the rounds.
 Usage: python benchmarks/end_to_end.py DATA [--clips NAME...] [--seconds 60] [--model FILE]
 """
 
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import NamedTuple
 
 from rig.clips import loop
 from rig.measure import cost, table
@@ -22,7 +24,7 @@ CLIPS = (
     *("webcam_smile", "pexels_expressions", "dms_blinks"),
     *("eye_occlusion_720p", "presenter_1080p_hevc"),
 )
-REPEATS = 3
+ROUNDS = 5
 
 
 def baseline_ms(video, *peer):
@@ -31,16 +33,36 @@ def baseline_ms(video, *peer):
     return 1000 * float(seconds) / int(frames)
 
 
-def track_cost(video, *options):
-    """The frames, CPU milliseconds for each, frames a second, and how busy the cores were."""
+class Figures(NamedTuple):
+    decode: float  # CPU milliseconds for each frame, as are the next two.
+    ours: float
+    peer: float
+    frames: int
+    rate: float  # Frames a second.
+    busy: float  # The share of all cores, from command to exit.
+
+    def cells(self):
+        times = (self.decode, self.ours, self.peer, self.ours - self.decode)
+        return *(f"{ms:.2f}" for ms in times), f"{self.peer / self.ours:.1f}x"
+
+
+COLUMNS = ("Decode", "`track`", "MediaPipe", "Above decoding", "Ratio")
+
+
+def side_by_side(video, peer, *options):
+    """`peer` is baseline.py's arguments for MediaPipe."""
     output = video.with_suffix(".csv")
     command = (*EYESTREAM, "track", video, "-o", output, "--overwrite", *options)
-    start = [cost(*command, "--end", "0.001") for _ in range(REPEATS)]
-    whole = [cost(*command) for _ in range(REPEATS)]
-    frames = json.loads(Path(f"{output}.meta.json").read_text())["sources"][0]["frames"]
-    wall, cpu = (median(c[i] for c in whole) - median(c[i] for c in start) for i in (0, 1))
-    busy = median(c.cpu / c.wall for c in whole) / cores()
-    return frames, 1000 * cpu / frames, frames / wall, busy
+
+    def one_round():
+        start, whole = cost(*command, "--end", "0.001"), cost(*command)
+        frames = json.loads(Path(f"{output}.meta.json").read_text())["sources"][0]["frames"]
+        ours, rate = 1000 * (whole.cpu - start.cpu) / frames, frames / (whole.wall - start.wall)
+        busy = whole.cpu / whole.wall / cores()
+        return baseline_ms(video), ours, baseline_ms(*peer), frames, rate, busy
+
+    cost(*command, "--end", "0.001")  # Kernels may need compiling.
+    return Figures(*map(median, zip(*(one_round() for _ in range(ROUNDS)), strict=True)))
 
 
 def main():
@@ -57,17 +79,15 @@ def main():
         for name in arguments.clips:
             [source] = (arguments.data / "videos").glob(f"{name}.*")
             video = loop(source, folder / f"{name}.mp4", arguments.seconds)
-            frames, ours, rate, busy = track_cost(video, *options)
-            decode = median(baseline_ms(video) for _ in range(REPEATS))
-            peer = baseline_ms(video, arguments.data / "models/face_landmarker.task")
-            ratios.append((peer / ours, peer / decode))
-            times = (f"{ms:.2f}" for ms in (decode, ours, peer, ours - decode))
-            yield f"`{name}`", frames, *times, f"{peer / ours:.1f}x", f"{rate:.0f}", f"{busy:.0%}"
+            peer = (video, arguments.data / "models/face_landmarker.task")
+            found = side_by_side(video, peer, *options)
+            ratios.append((found.peer / found.ours, found.peer / found.decode))
+            pace = (f"{found.rate:.0f}", f"{found.busy:.0%}")
+            yield f"`{name}`", found.frames, *found.cells(), *pace
 
-    header = ("Clip", "Frames", "Decode", "`track`", "MediaPipe", "Above decoding", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
-        rows = measure(Path(folder))
-        table("CPU ms per frame", (*header, "Frames a second", "Cores busy"), rows)
+        header = ("Clip", "Frames", *COLUMNS, "Frames a second", "Cores busy")
+        table("CPU ms per frame", header, measure(Path(folder)))
     ours, limit = map(geometric_mean, zip(*ratios, strict=True))
     print(f"\nGeometric mean: {ours:.2f}x MediaPipe; decoding alone is {limit:.2f}x")
 

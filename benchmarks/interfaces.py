@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
-from end_to_end import baseline_ms, track_cost
+from end_to_end import COLUMNS, side_by_side
 from rig.clips import encode, loop
 from rig.measure import cost, table
 from rig.processes import EYESTREAM
@@ -78,14 +78,11 @@ def scenes(data, folder):
         ):
             sized = (cv2.resize(frame, (height * 16 // 9, height)) for frame in frames)
             clip = encode(folder / "scene.mp4", sized, crf=23)
-            ours = track_cost(loop(clip, folder / "looped.mp4", 120 if height < 1080 else 30))[1]
-            decode = baseline_ms(folder / "looped.mp4")
-            peer = baseline_ms(clip, data / "models/face_landmarker.task", str(faces))
-            times = (f"{ms:.2f}" for ms in (decode, ours, peer, ours - decode))
-            yield f"{height}p, {name}", *times, f"{peer / ours:.1f}x"
+            video = loop(clip, folder / "looped.mp4", 120 if height < 1080 else 30)
+            peer = (clip, data / "models/face_landmarker.task", str(faces))
+            yield f"{height}p, {name}", *side_by_side(video, peer).cells()
 
-    header = ("Scene", "Decode", "`track`", "MediaPipe", "Above decoding", "Ratio")
-    table("CPU ms per frame", header, rows())
+    table("CPU ms per frame", ("Scene", *COLUMNS), rows())
 
 
 def growth(data, folder):
