@@ -37,7 +37,7 @@ STRONG, DISMISS = 1.0, -3.0
 # IPD's peak is taken without a look at the place before.
 HOPELESS, KEEP, SURE = -4.0, -1.0, 4.0
 # The evidence that starts a track: the sum of the detector's logit, the face network's, and the
-# clearer eye's with this weight. One held-out background in a thousand has as much.
+# clearer eye's with this weight. Two held-out backgrounds in a thousand have as much.
 ACCEPT, EYES_WEIGHT = 8.0, 0.5
 # Eye distances. After a larger correction the face was badly framed, and is looked at again.
 WELL_FRAMED = 0.15
