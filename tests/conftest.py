@@ -50,7 +50,7 @@ def server():
 def service(server, tmp_path):
     with Service(server.url, tmp_path / "out") as service:
         yield service
-        print(service.logs)  # Shown if the test failed.
+        service.show_logs()  # A test's failure never reaches a fixture's `with`.
         assert "Traceback" not in service.logs
 
 

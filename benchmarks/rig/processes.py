@@ -154,10 +154,14 @@ class Service:
         return self
 
     def __exit__(self, error, *_):
+        if error:
+            self.show_logs()
         for program in self.programs:
-            if error:
-                print(program.process.args[3:], program.log[-3000:], sep="\n")
             program.__exit__()
+
+    def show_logs(self):
+        for program in self.programs:
+            print(program.process.args[3:], program.log[-3000:], sep="\n")
 
     def start(self, *arguments, under=(), **settings):
         self.programs.append(Program(*under, *EYESTREAM, *arguments, *self._options, **settings))
