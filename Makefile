@@ -15,9 +15,10 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # A strict editable install links each file, so it is renewed when a file is added or removed.
-SOURCES := $(shell find app collector producers shared training workers -type f ! -path '*/__pycache__/*')
+SOURCES := $(shell find app collector producers shared tracks training vision workers -type f ! -path '*/__pycache__/*')
 LISTING := $(shell echo $(sort $(SOURCES)) | cksum | cut -d ' ' -f 1)
 INSTALL := $(VENV)/bin/pip install --quiet --config-settings editable_mode=strict --editable
 

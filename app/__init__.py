@@ -8,8 +8,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from eyestream.api import track
     from eyestream.shared.errors import EyestreamError, InputError, UsageError
-    from eyestream.shared.faces import Box, Eye, Face, Frame
     from eyestream.tracker import Tracker, locate
+    from eyestream.tracks.schema import Box, Eye, Face, Frame
 
 __all__ = [
     "Box",
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 # Lightest first: a name costs only the imports up to the module that holds it.
-_MODULES = ("shared.errors", "shared.faces", "api", "tracker")
+_MODULES = ("shared.errors", "tracks.schema", "api", "tracker")
 
 
 def __getattr__(name: str) -> object:

@@ -5,14 +5,15 @@ from collections.abc import Generator
 from os import PathLike
 
 from eyestream.collector.destinations import Destination
-from eyestream.collector.transcript import Summary
-from eyestream.pipeline import Pipeline, Setup
+from eyestream.inputs import Login
+from eyestream.running.pipeline import Pipeline, Setup
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Frame
-from eyestream.shared.model_file import model_digest, read_model
 from eyestream.shared.options import Options
 from eyestream.shared.store import Address
-from eyestream.sources import Login, Sources, find_sources
+from eyestream.sources import Sources, find_sources
+from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.schema import Frame
+from eyestream.vision.model_file import model_digest, read_model
 
 
 def track(
@@ -52,11 +53,11 @@ def _frames(sources: Sources, setup: Setup) -> Generator[Frame, None, None]:
             while ready:
                 yield ready.popleft()
             if ended and ended[1].problem:
-                failures.append(Summary(labels[ended[0].id], ended[1].problem))
+                failures.append(SourceRecord(labels[ended[0].id], ended[1].problem))
     if failures:
         raise _failure(failures)
 
 
-def _failure(failures: list[Summary]) -> InputError:
+def _failure(failures: list[SourceRecord]) -> InputError:
     causes = "; ".join(f"{failure.name}: {failure.problem}" for failure in failures)
     return InputError(causes or "give a file, folder or camera to track")

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eyestream.shared.errors import UsageError
-from eyestream.shared.faces import Face
-from eyestream.shared.identities import Identities
-from eyestream.shared.model_file import read_model
 from eyestream.shared.options import MAX_SIDE, Options
-from eyestream.workers.jit import kernel, read_only
-from eyestream.workers.models import Luma, load_model
-from eyestream.workers.tracking import Memory, step
+from eyestream.tracks.chain import Chain
+from eyestream.tracks.schema import Face
+from eyestream.vision.jit import kernel, read_only
+from eyestream.vision.model_file import read_model
+from eyestream.vision.models import Luma, load_model
+from eyestream.vision.tracking import TrackerState, step
 
 _DEFAULTS = Options()
 # Models keep no state, so trackers of the same file's bytes share one.
@@ -43,14 +43,13 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the faces and their ids, as after a seek or before another video."""
-        self._memory: Memory | None = None
-        self._identities = Identities()
+        self._state: TrackerState | None = None
+        self._chain = Chain(self._options)
 
     def update(self, image: ArrayLike) -> list[Face]:
         """The faces in the next frame, by id. The frame is a grey, RGB or RGBA array."""
-        sighting, self._memory = step(self._model, _luma(image), self._memory, self._options)
-        faces = self._identities.assign(sighting)
-        return [face.mirrored() for face in faces] if self._options.mirrored else faces
+        sighting, self._state = step(self._model, _luma(image), self._state, self._options)
+        return self._chain.faces(sighting, 0.0)
 
 
 def locate(

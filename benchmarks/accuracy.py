@@ -11,13 +11,13 @@ import footage
 import measures
 import numpy as np
 
-from eyestream.shared.model_file import ModelFile, read_model
 from eyestream.shared.options import Options
 from eyestream.training.datasets import load_dataset
-from eyestream.workers.default_model import DefaultModel
-from eyestream.workers.ipd import Ensemble
-from eyestream.workers.refiner import Alignment, Reading
-from eyestream.workers.views import FACE_EYE_DISTANCE
+from eyestream.vision.default.model import DefaultModel
+from eyestream.vision.default.refiner import Alignment, Reading
+from eyestream.vision.default.views import FACE_EYE_DISTANCE
+from eyestream.vision.ipd import Ensemble
+from eyestream.vision.model_file import ModelFile, read_model
 
 CLIPS = ("webcam_smile", "dms_blinks", "presenter_1080p_hevc", "dms_head_turns")
 # Every so many BioID images is made into a moving clip and a noisy one: 16 of each.

@@ -6,9 +6,9 @@ A tracker here is a function from (n, height, width) frames to a list of faces f
 import numpy as np
 from footage import FPS, MOSAIC, SHAPE
 
-from eyestream.shared.identities import Identities
 from eyestream.shared.options import Options
-from eyestream.workers.tracking import step, track_run
+from eyestream.tracks.identities import Identities
+from eyestream.vision.tracking import step, track_run
 
 RUN = 32
 DEFAULTS = Options()

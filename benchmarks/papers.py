@@ -22,19 +22,19 @@ import cv2
 import numpy as np
 
 from eyestream.shared.errors import EyestreamError
-from eyestream.shared.faces import Eye
-from eyestream.shared.model_file import read_model
 from eyestream.shared.options import Options
+from eyestream.tracks.schema import Eye
 from eyestream.training.datasets import Sample, load_dataset
 from eyestream.training.evaluation import LIMITS, Outcome, accuracy, by_eye
-from eyestream.training.face_crops import crop_faces
-from eyestream.training.ipd import BAGS, fit_ipd
-from eyestream.workers.face_crop import crop_face, find_boxes, to_crop
-from eyestream.workers.illumination import normalise
-from eyestream.workers.ipd import Ensemble
-from eyestream.workers.ipd_model import IpdLocator
-from eyestream.workers.models import load_model
-from eyestream.workers.tracking import track_run
+from eyestream.training.papers.face_crops import crop_faces
+from eyestream.training.papers.ipd import BAGS, fit_ipd
+from eyestream.vision.ipd import Ensemble
+from eyestream.vision.model_file import read_model
+from eyestream.vision.models import load_model
+from eyestream.vision.papers.face_crop import crop_face, find_boxes, to_crop
+from eyestream.vision.papers.illumination import normalise
+from eyestream.vision.papers.ipd_model import IpdLocator
+from eyestream.vision.tracking import track_run
 
 FOLDS = 10
 SETS = ("bioid", "lfpw")

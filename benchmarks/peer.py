@@ -6,7 +6,7 @@ import mediapipe
 import numpy as np
 from mediapipe.tasks.python import BaseOptions, vision
 
-from eyestream.shared.faces import Box, Eye, Face
+from eyestream.tracks.schema import Box, Eye, Face
 
 LEFT_IRIS, RIGHT_IRIS = 473, 468
 FRAME_MS = 33

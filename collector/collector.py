@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from eyestream.collector.destinations import Destination
 from eyestream.collector.session import Session
-from eyestream.collector.transcript import Summary
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.faces import Frame
 from eyestream.shared.messages import Job
-from eyestream.shared.rows import rows_of
 from eyestream.shared.store import Store, Unreachable, results
-from eyestream.shared.tables import TextTable
+from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.rows import rows_of
+from eyestream.tracks.schema import Frame
+from eyestream.tracks.tables import TextTable
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Collector:
         self._disk = ThreadPoolExecutor(1)
         self._json = TextTable("jsonl")
 
-    def poll(self) -> Iterator[tuple[Job, Summary]]:
+    def poll(self) -> Iterator[tuple[Job, SourceRecord]]:
         """Do what there is to do, waiting briefly if nothing. Yields the jobs that end."""
         if time.monotonic() >= self._next_look:
             yield from self._look()
@@ -77,7 +77,7 @@ class Collector:
                 with suppress(Unreachable):
                     results.release(self._store, session.job)
 
-    def _look(self) -> Iterator[tuple[Job, Summary]]:
+    def _look(self) -> Iterator[tuple[Job, SourceRecord]]:
         if self._service:
             for packed in results.unclaimed(self._store):
                 if (job := self._readable(packed)) and not job.private:
@@ -104,15 +104,15 @@ class Collector:
                 self._store.report(str(error))
             return None
 
-    def _claim(self, job: Job) -> list[tuple[Job, Summary]] | None:
+    def _claim(self, job: Job) -> list[tuple[Job, SourceRecord]] | None:
         """None if the job cannot be had. It is in the list if it ended at once."""
         if job.id in self.sessions or not (claimed := results.claim(self._store, job)):
             return None
         try:
             opened = self._destination.open(job)
         except (InputError, UsageError) as error:
-            opened = Summary(job.name, str(error))
-        if isinstance(opened, Summary):
+            opened = SourceRecord(job.name, str(error))
+        if isinstance(opened, SourceRecord):
             results.finish(self._store, job, opened.problem)
             return [(job, opened)]
         self.sessions[job.id] = session = Session(self._store, job, opened, *claimed)
@@ -120,7 +120,7 @@ class Collector:
         self._due[job.id] = time.monotonic() + CHECKPOINT
         return []
 
-    def _read(self, wait: float) -> Iterator[tuple[Job, Summary]]:
+    def _read(self, wait: float) -> Iterator[tuple[Job, SourceRecord]]:
         cursors = {job_id: session.cursor for job_id, session in self.sessions.items()}
         announced, complete = [], []
         for job_id, entries in results.read(self._store, cursors, wait):
@@ -141,7 +141,7 @@ class Collector:
         for session in complete:
             yield from self._keep(session)
 
-    def _keep(self, session: Session) -> Iterator[tuple[Job, Summary]]:
+    def _keep(self, session: Session) -> Iterator[tuple[Job, SourceRecord]]:
         """Renew the job's lease, and then checkpoint it, finish it or let it go."""
         job = session.job
         state, problem = self._hold(session)
@@ -160,7 +160,7 @@ class Collector:
         else:
             self._drop(session).close(save=state == "missing")
             if state in ("cancelled", "failed"):
-                yield job, Summary(job.name, problem or "the job was cancelled")
+                yield job, SourceRecord(job.name, problem or "the job was cancelled")
 
     def _hold(self, session: Session) -> tuple[str, str]:
         return results.hold(self._store, session.job, session.transcript.order.next, session.cursor)

@@ -6,16 +6,16 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from eyestream.collector.metadata import describe, read_metadata
 from eyestream.collector.order import Outage
-from eyestream.collector.track_file import Occupied, Rotation, TrackFile, writing
-from eyestream.collector.transcript import Summary
+from eyestream.collector.track_file import Occupied, Rotation, TrackFile
+from eyestream.shared.durable import writing
 from eyestream.shared.errors import EyestreamError, UsageError
-from eyestream.shared.faces import Frame
 from eyestream.shared.messages import Job, digest
 from eyestream.shared.names import alternatives, check_name
-from eyestream.shared.rows import rows_of
-from eyestream.shared.tables import Format
+from eyestream.tracks.metadata import SourceRecord, describe, read_metadata
+from eyestream.tracks.rows import rows_of
+from eyestream.tracks.schema import Frame
+from eyestream.tracks.tables import Format
 
 Commit = Callable[[], None]
 
@@ -30,11 +30,11 @@ class Sink:
     def note_outage(self, outage: Outage) -> None:
         pass
 
-    def checkpoint(self, state: Any, summary: Summary) -> Commit:
+    def checkpoint(self, state: Any, summary: SourceRecord) -> Commit:
         """Mark the frames so far. The function returned, which may be slow, makes them safe."""
         return lambda: None
 
-    def finish(self, state: Any, summary: Summary) -> None:
+    def finish(self, state: Any, summary: SourceRecord) -> None:
         pass
 
     def close(self) -> None:
@@ -49,11 +49,11 @@ class Destination:
     def __init__(self, write: Callable[[Sequence[Frame]], None]) -> None:
         self._write = write
 
-    def finished(self, job: Job) -> Summary | None:
+    def finished(self, job: Job) -> SourceRecord | None:
         """The job's summary, if an earlier run has already written it here."""
         return None
 
-    def open(self, job: Job) -> Sink | Summary:
+    def open(self, job: Job) -> Sink | SourceRecord:
         return Sink(job.name, self._write)
 
     def finish(self) -> None:
@@ -76,7 +76,7 @@ class _FileSink(Sink):
     def note_outage(self, outage: Outage) -> None:
         self._file.note_outage(self.name, outage)
 
-    def checkpoint(self, state: Any, summary: Summary) -> Commit:
+    def checkpoint(self, state: Any, summary: SourceRecord) -> Commit:
         if self._file.due(self._rotation):
             self._file.rotate(state, self._describe(summary))
         # Nothing resumes `track`'s cameras.
@@ -84,7 +84,7 @@ class _FileSink(Sink):
             (lambda: None) if self._job.live and self._job.private else self._file.checkpoint(state)
         )
 
-    def finish(self, state: Any, summary: Summary) -> None:
+    def finish(self, state: Any, summary: SourceRecord) -> None:
         if summary.frames:
             self._file.finish(state, self._describe(summary))
         else:
@@ -93,7 +93,7 @@ class _FileSink(Sink):
     def close(self) -> None:
         self._file.close()
 
-    def _describe(self, summary: Summary) -> bytes:
+    def _describe(self, summary: SourceRecord) -> bytes:
         return describe(self._job.identity, self._job.model, self._job.options, [summary])
 
 
@@ -113,10 +113,10 @@ class Folder(Destination):
     def paths(self, names: Sequence[str]) -> list[Path]:
         return [self._folder / f"{name}.{self._format}" for name in names]
 
-    def finished(self, job: Job) -> Summary | None:
+    def finished(self, job: Job) -> SourceRecord | None:
         return self._finished(job, self._file(job, job.name))
 
-    def open(self, job: Job) -> Sink | Summary:
+    def open(self, job: Job) -> Sink | SourceRecord:
         check_name(job.name)
         for name in alternatives(job.name):
             try:
@@ -135,7 +135,7 @@ class Folder(Destination):
         [path] = self.paths([name])
         return TrackFile(path, self._format, job.identity, live=job.live, service=service)
 
-    def _finished(self, job: Job, file: TrackFile) -> Summary | None:
+    def _finished(self, job: Job, file: TrackFile) -> SourceRecord | None:
         ours = job.live and file.owner == job.identity
         if self._overwrite or ours or not file.path.exists():
             return None
@@ -146,7 +146,7 @@ class Folder(Destination):
                 "give --overwrite to replace it"
             )
         file.forget_checkpoint()
-        return Summary(**metadata["sources"][0])
+        return SourceRecord(**metadata["sources"][0])
 
 
 class Table(Destination):
@@ -163,13 +163,13 @@ class Table(Destination):
         self._jobs, self._identity, self._rotation = jobs, identity, rotation
         self._current: tuple[str | None, Any]
         done, self._current = self._file.state or ((), (None, None))
-        self._summaries = {job: Summary(*fields) for job, fields in done}
+        self._summaries = {job: SourceRecord(*fields) for job, fields in done}
         self._done = list(done)
 
-    def finished(self, job: Job) -> Summary | None:
+    def finished(self, job: Job) -> SourceRecord | None:
         return self._summaries.get(job.identity) if job.identity != self._current[0] else None
 
-    def open(self, job: Job) -> Sink | Summary:
+    def open(self, job: Job) -> Sink | SourceRecord:
         sink = _TableSink(job, self)
         sink.state = self._current[1] if self._current[0] == job.identity else None
         return sink
@@ -198,16 +198,16 @@ class _TableSink(_FileSink):
         super().__init__(job, job.name, table._file, table._rotation)
         self._table = table
 
-    def checkpoint(self, state: Any, summary: Summary) -> Commit:
+    def checkpoint(self, state: Any, summary: SourceRecord) -> Commit:
         self._table._summaries[self._job.identity] = summary
         return super().checkpoint((self._table._done, (self._job.identity, state)), summary)
 
-    def finish(self, state: Any, summary: Summary) -> None:
+    def finish(self, state: Any, summary: SourceRecord) -> None:
         self._table._summaries[self._job.identity] = summary
         self._table._done.append((self._job.identity, astuple(summary)))
 
     def close(self) -> None:
         pass
 
-    def _describe(self, summary: Summary) -> bytes:
+    def _describe(self, summary: SourceRecord) -> bytes:
         return self._table._describe()

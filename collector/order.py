@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from eyestream.shared.faces import Sighting
 from eyestream.shared.messages import MICROSECONDS, Result
+from eyestream.tracks.schema import Sighting
 
 # A new connection's first frame comes at least this many microseconds after the last frame.
 MIN_GAP = 1000

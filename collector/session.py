@@ -9,12 +9,13 @@ import msgpack
 
 from eyestream.collector.destinations import Sink
 from eyestream.collector.order import Outage
-from eyestream.collector.transcript import Summary, Transcript
+from eyestream.collector.transcript import Transcript
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Frame
 from eyestream.shared.messages import Job, pack, unpacking
 from eyestream.shared.store import Store, results
 from eyestream.shared.store.status import Figures
+from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.schema import Frame
 
 # Frames written at once, which bounds memory when a long gap is filled.
 BATCH = 2048
@@ -80,7 +81,7 @@ class Session:
 
         self._commit = disk.submit(commit_and_acknowledge)
 
-    def finish(self) -> Summary:
+    def finish(self) -> SourceRecord:
         self._await_commit()
         summary = self.transcript.summary()
         self._sink.finish((self.transcript.state(), self._used), summary)

@@ -5,19 +5,18 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from eyestream.collector.metadata import metadata_path
 from eyestream.collector.order import Outage
-from eyestream.shared.durable import replace_file, sync
-from eyestream.shared.errors import EyestreamError, InputError
+from eyestream.shared.durable import replace_file, sync, writing
+from eyestream.shared.errors import InputError
 from eyestream.shared.messages import pack, unpacking
-from eyestream.shared.rows import Row
-from eyestream.shared.tables import Format, TextTable
+from eyestream.tracks.metadata import metadata_path
+from eyestream.tracks.rows import Row
+from eyestream.tracks.tables import Format, TextTable
 
 
 class Occupied(InputError):
@@ -30,17 +29,6 @@ class Rotation:
 
     seconds: float | None = None
     bytes: int | None = None
-
-
-@contextmanager
-def writing(path: object) -> Iterator[None]:
-    """Turn a failure to write into one line that names the file and the cause."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise EyestreamError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 class TrackFile:
@@ -198,7 +186,7 @@ class TrackFile:
 
     def _publish(self, target: Path, metadata: bytes) -> None:
         if self._format == "parquet":
-            from eyestream.collector.parquet import write_parquet
+            from eyestream.tracks.parquet import write_parquet
 
             write_parquet(self._rows, target, metadata)
             self._rows.unlink()

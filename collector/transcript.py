@@ -2,44 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from eyestream.collector.order import CameraOrder, FileOrder, Outage, Placed
-from eyestream.collector.smoothing import Smoother
-from eyestream.shared.faces import Frame, Sighting, Status, status_of
-from eyestream.shared.identities import Identities
 from eyestream.shared.messages import MICROSECONDS, End, Job, Result
-
-_NOTHING = Sighting(())
-
-
-@dataclass(frozen=True, slots=True)
-class Summary:
-    """What became of a source."""
-
-    name: str
-    problem: str = ""
-    frames: int = 0
-    counts: dict[str, int] = field(default_factory=dict)  # Frames by status.
-    width: int | None = None  # Of its first frame.
-    height: int | None = None
+from eyestream.tracks.chain import Chain
+from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.schema import Frame
 
 
 class Transcript:
     def __init__(self, job: Job, name: str, state: Any = None) -> None:
-        order, identities, smoother, counts, size, error = state or (None,) * 6
+        order, chain, counts, size, error = state or (None,) * 5
         self.job, self.name = job, name
         self.order = CameraOrder(order) if job.live else FileOrder(order)
         self.counts: Counter[str] = Counter(counts)
-        self._identities, self._smoother = Identities(identities), Smoother(smoother)
+        self._chain = Chain(job.options, chain)
         self._size: tuple[int, int] | None = size
         self._error: str | None = error
         self._end: End | None = None
 
     def state(self) -> Any:
-        parts = (self.order, self._identities, self._smoother)
-        return (*(part.state() for part in parts), dict(self.counts), self._size, self._error)
+        return self.order.state(), self._chain.state(), dict(self.counts), self._size, self._error
 
     @property
     def complete(self) -> bool:
@@ -61,23 +45,18 @@ class Transcript:
         for item in self.order.add(entry, message, used):
             yield item if isinstance(item, Outage) else self._finish(item)
 
-    def summary(self) -> Summary:
+    def summary(self) -> SourceRecord:
         problems = [self._end.problem] if self._end and self._end.problem else []
         if self._error:
             problems.append(f"{self.counts['error']} frames have error rows: {self._error}")
         width, height = self._size or (None, None)
         counts = dict(sorted(self.counts.items()))
-        return Summary(self.name, "; ".join(problems), self.order.next, counts, width, height)
+        return SourceRecord(self.name, "; ".join(problems), self.order.next, counts, width, height)
 
     def _finish(self, placed: Placed) -> Frame:
-        faces = self._identities.assign(placed.sighting or _NOTHING)
-        if self.job.options.smooth:
-            faces = self._smoother.smooth(faces)
-        if self.job.options.mirrored:
-            faces = [face.mirrored() for face in faces]
-        status: Status = status_of(faces) if placed.sighting else "dropped"
-        if placed.error:
-            status, self._error = "error", self._error or placed.error
-        self.counts[status] += 1
-        time = placed.time / MICROSECONDS
-        return Frame(self.name, placed.frame, time, placed.wall_time, status, faces)
+        number, time, wall_time, sighting, error = placed
+        self._error = self._error or error or None
+        seconds = time / MICROSECONDS
+        frame = self._chain.frame(self.name, number, seconds, wall_time, sighting, bool(error))
+        self.counts[frame.status] += 1
+        return frame

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import msgpack
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Sighting
 from eyestream.shared.options import Options
+from eyestream.tracks.schema import FACE, Sighting
 
 VERSION = 1
 # The pixels of one run. It holds five 4K frames, and is an eighth of what Redis takes at once.
 MAX_RUN_BYTES = 64 << 20
 MICROSECONDS = 1_000_000
 
+_FACE_NAMES = " ".join(FACE.names)
 _option_values = attrgetter(*Options.__slots__)
 _options = lru_cache(maxsize=64)(Options)
 
@@ -113,15 +114,18 @@ class Result(NamedTuple):
         run = Run.unpack(head)
         if not outcome:
             return cls(run)
-        with unpacking("result", outcome) as (sightings, error):
+        with unpacking("result", outcome) as (names, sightings, error):
             if not error and len(sightings) != len(run.times):
                 raise ValueError(f"{len(sightings)} sightings for {len(run.times)} frames")
-            return cls(run, [Sighting.unpack(sighting) for sighting in sightings], str(error))
+            build = FACE.builder(tuple(str(names).split()))
+            found = [Sighting([*map(build, faces)], bool(cut)) for faces, cut in sightings]
+            return cls(run, found, str(error))
 
 
 def pack_outcome(sightings: Sequence[Sighting] = (), error: str = "") -> bytes:
     """A worker's part of a result. Redis joins it to the run's message."""
-    return pack(sightings, error)
+    flat = [([*map(FACE.values, faces)], cut) for faces, cut in sightings]
+    return pack(_FACE_NAMES, flat, error)
 
 
 class End(NamedTuple):

@@ -9,8 +9,8 @@ from measures import within
 from rig.clips import sample_frames
 
 from eyestream import locate
-from eyestream.collector.metadata import read_metadata
-from eyestream.reading import read_frames
+from eyestream.tracks.metadata import read_metadata
+from eyestream.tracks.reading import read_frames
 
 STORED = Path(__file__).parent / "stored"
 TRUTH = np.array([make_sample.pupils(index) @ (1, 1j) for index in range(3)])

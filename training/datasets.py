@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from eyestream.producers.decode.stills import list_images, read_image
 from eyestream.shared.errors import InputError
-from eyestream.shared.images import list_images, read_image
-from eyestream.shared.spreadsheets import read_records
+from eyestream.tracks.spreadsheets import read_records
 
 Point = tuple[float, float]
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eyestream.shared.faces import Face
 from eyestream.shared.options import Options
+from eyestream.shared.progress import Progress, silent
+from eyestream.tracks.schema import Face
 from eyestream.training.datasets import Sample
-from eyestream.training.face_crops import labelled_box
-from eyestream.training.progress import Progress, silent
-from eyestream.workers.jit import read_only
-from eyestream.workers.models import Model
+from eyestream.training.papers.face_crops import labelled_box
+from eyestream.vision.jit import read_only
+from eyestream.vision.models import Model
 
 # Half a pupil, the pupil, the iris, the Bayesian paper's limit, and the eye's corner.
 LIMITS = (0.025, 0.05, 0.10, 0.14, 0.25)

@@ -1,1 +1,1 @@
-"""Find faces and eyes, and serve the frame streams."""
+"""The worker loop: take frames from Redis, analyse them, and hand in the results."""

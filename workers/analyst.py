@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Box, Eye, Face, Sighting
 from eyestream.shared.messages import Run, pack_outcome
-from eyestream.shared.model_file import model_digest, read_model
 from eyestream.shared.options import Options
 from eyestream.shared.shared_memory import SharedMemory
 from eyestream.shared.store import Store, work
-from eyestream.workers.models import Model, load_model
-from eyestream.workers.tracking import Memory, step, track_run
+from eyestream.tracks.schema import Box, Eye, Face, Sighting
+from eyestream.vision.model_file import model_digest, read_model
+from eyestream.vision.models import Model, load_model
+from eyestream.vision.tracking import TrackerState, step, track_run
 
 # Models kept ready; a service seldom runs more at once.
 KEPT_MODELS = 4
@@ -78,7 +78,7 @@ class Analyst:
     def _serve_turn(
         self, turn: work.Turn, pixels: Mapping[bytes, bytes | None]
     ) -> tuple[work.Turn, bytes, list[bytes]]:
-        memory = Memory.unpack(turn.memory) if turn.memory else None
+        memory = TrackerState.unpack(turn.memory) if turn.memory else None
         deadline = time.monotonic() + TURN_SECONDS
         outcomes = []
         for delivery in turn.frames:

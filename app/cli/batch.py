@@ -10,19 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 
-from eyestream.blinks import BlinkTable
+from eyestream.cli.blink_table import blink_table
 from eyestream.cli.outputs import Output, RowStream
 from eyestream.cli.progress import Meter
 from eyestream.collector.destinations import Destination, Folder, Table
 from eyestream.collector.track_file import Rotation
-from eyestream.collector.transcript import Summary
-from eyestream.pipeline import Pipeline, Setup
-from eyestream.reading import read_frames
+from eyestream.running.pipeline import Pipeline, Setup
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.faces import Frame
-from eyestream.shared.model_file import ModelFile
-from eyestream.shared.rows import rows_of
 from eyestream.sources import Sources
+from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.reading import read_frames
+from eyestream.tracks.rows import rows_of
+from eyestream.tracks.schema import Frame
+from eyestream.vision.model_file import ModelFile
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def run_batch(
 ) -> int:
     """Returns the exit status."""
     began, labels = time.monotonic(), sources.labels()
-    summaries: dict[str, Summary] = {}
+    summaries: dict[str, SourceRecord] = {}
     if not sources.jobs:
         return report_failures(sources.failures, len(sources.failures))
     if blinks_path and output.path and blinks_path.resolve() == output.path.resolve():
@@ -46,7 +46,7 @@ def run_batch(
         raise UsageError(f"--blinks needs eye states, which a model of method {method} lacks")
     try:
         with ExitStack() as stack:
-            blinks = blinks_path and stack.enter_context(BlinkTable(blinks_path, overwrite))
+            blinks = blinks_path and stack.enter_context(blink_table(blinks_path, overwrite))
             destination = _destination(sources, output, overwrite, rotation)
             stack.callback(destination.close)
             for job in sources.jobs:
@@ -54,7 +54,7 @@ def run_batch(
                     if summary := destination.finished(job):
                         summaries[job.id] = summary
                 except InputError as error:
-                    summaries[job.id] = Summary(job.name, str(error))
+                    summaries[job.id] = SourceRecord(job.name, str(error))
             skipped = list(summaries.values())
             to_do = replace(
                 sources,
@@ -66,13 +66,13 @@ def run_batch(
             # Files may be skipped or resumed, so their blinks are read from the finished rows.
             as_they_come = output.is_stream or bool(sources.cameras)
             if to_do.jobs:
-                on_frames = blinks.add if blinks and as_they_come else None
+                on_frames = blinks if blinks and as_they_come else None
                 _run(to_do, destination, setup, output, on_frames, summaries)
             destination.finish()
             if blinks and not as_they_come:
                 written = [summaries[job.id] for job in sources.jobs if summaries[job.id].frames]
                 for path in destination.paths([summary.name for summary in written]):
-                    blinks.add(read_frames(path, output.format))
+                    blinks(read_frames(path, output.format))
     except BrokenPipeError:  # The reader has all that it wants.
         return 0
     except KeyboardInterrupt:
@@ -80,7 +80,7 @@ def run_batch(
             log.info("interrupted; the same command goes on from here")
         raise
     failures = sources.failures + [
-        Summary(labels[job.id], summaries[job.id].problem)
+        SourceRecord(labels[job.id], summaries[job.id].problem)
         for job in sources.jobs
         if summaries[job.id].problem
     ]
@@ -89,7 +89,7 @@ def run_batch(
     return report_failures(failures, len(sources.jobs) + len(sources.failures))
 
 
-def report_failures(failures: Sequence[Summary], inputs: int) -> int:
+def report_failures(failures: Sequence[SourceRecord], inputs: int) -> int:
     """Name each failure and its cause, and return the exit status."""
     if failures and inputs > 1:
         log.error("%d of %d inputs failed:", len(failures), inputs)
@@ -115,7 +115,7 @@ def _run(
     setup: Setup,
     output: Output,
     on_frames: Callable[[Sequence[Frame]], None] | None,
-    summaries: dict[str, Summary],
+    summaries: dict[str, SourceRecord],
 ) -> None:
     rows_on_screen = output.path is None and sys.stdout.isatty()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -139,7 +139,9 @@ def _run(
                 meter.update(pipeline.collector)
 
 
-def _closing_line(summaries: Sequence[Summary], skipped: Sequence[Summary], seconds: float) -> str:
+def _closing_line(
+    summaries: Sequence[SourceRecord], skipped: Sequence[SourceRecord], seconds: float
+) -> str:
     frames = sum(summary.frames for summary in summaries) - sum(done.frames for done in skipped)
     line = f"tracked {frames:,} frames in {seconds:.1f} s ({frames / seconds:,.0f} a second)"
     if dropped := sum(summary.counts.get("dropped", 0) for summary in summaries):

@@ -26,13 +26,14 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure a model's accuracy on labelled images."""
-    from eyestream.cli.steps import check_output, show_progress, write_output
+    from eyestream.cli.steps import check_output, show_progress
+    from eyestream.shared.durable import replace_file
     from eyestream.shared.errors import UsageError, require_extra
-    from eyestream.shared.model_file import read_model
     from eyestream.shared.options import Options
     from eyestream.training import evaluation
     from eyestream.training.datasets import load_dataset
-    from eyestream.workers.models import load_model
+    from eyestream.vision.model_file import read_model
+    from eyestream.vision.models import load_model
 
     options = Options(min_eye_distance=min_eye_distance)
     if plot and worst and plot.resolve() == worst.resolve():
@@ -54,7 +55,7 @@ def evaluate(
         title = f"{model.name if model else 'The bundled model'} on {dataset.resolve().name}"
         for file, draw in ((plot, pictures.error_plot), (worst, pictures.worst_sheet)):
             if file:
-                write_output(file, pictures.encode(draw(outcomes, title), file.suffix))
+                replace_file(file, pictures.encode(draw(outcomes, title), file.suffix))
 
 
 def _table(summary: dict[str, Any]) -> str:

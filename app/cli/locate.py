@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from eyestream.cli import options as o
-from eyestream.shared.options import Options
+from eyestream.cli.analysis import StillAnalysis, with_analysis
 
 
+@with_analysis
 def locate(
+    analysis: StillAnalysis,
     inputs: Annotated[
         list[str], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Still images.")
     ],
@@ -17,13 +19,9 @@ def locate(
     ] = None,
     format: o.Format = None,
     overwrite: o.Overwrite = False,
-    model: o.Model = None,
-    max_faces: o.MaxFaces = None,
-    min_eye_distance: o.MinEyeDistance = o.MIN_EYE_DISTANCE,
-    mirrored: o.Mirrored = False,
 ) -> None:
     """Find the eyes in still images."""
     from eyestream.cli.stills import locate_images
 
-    options = Options(max_faces, min_eye_distance, mirrored)
+    model, options = analysis.model, analysis.options()
     raise typer.Exit(locate_images(inputs, output, format, overwrite, model, options))

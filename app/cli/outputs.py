@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from eyestream.collector.track_file import writing
+from eyestream.shared.durable import writing
 from eyestream.shared.errors import UsageError, require_extra
-from eyestream.shared.rows import COLUMNS, Column, Row
-from eyestream.shared.tables import Format, TextTable, format_of
+from eyestream.tracks.fields import Column
+from eyestream.tracks.rows import COLUMNS, Row
+from eyestream.tracks.tables import Format, TextTable, format_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,12 +40,13 @@ def plot(
 ) -> None:
     """Plot eye positions and openness over time, with blinks and gaps marked."""
     require_extra("plot", "matplotlib", "`plot`")
-    from eyestream.cli.steps import check_output, write_output
+    from eyestream.cli.steps import check_output
     from eyestream.pictures.plot import plot_track
-    from eyestream.reading import read_source
+    from eyestream.shared.durable import replace_file
+    from eyestream.tracks.reading import read_source
 
     kind = output.suffix.lower().lstrip(".")
     if kind not in ("png", "svg", "pdf"):
         raise UsageError(f"{output}: name the output .png, .svg or .pdf")
     check_output(output, overwrite)
-    write_output(output, plot_track(read_source(tracks, source), kind))
+    replace_file(output, plot_track(read_source(tracks, source), kind))

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from eyestream.collector.collector import Collector
-from eyestream.collector.transcript import Summary
 from eyestream.shared.messages import Job
 from eyestream.sources import Sources
+from eyestream.tracks.metadata import SourceRecord
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Meter:
             self._task = self._bar.add_task("starting", total=None)
             self._bar.start()
 
-    def ended(self, job: Job, summary: Summary) -> None:
+    def ended(self, job: Job, summary: SourceRecord) -> None:
         self._weight_done += self._weights.get(job.id, 0)
         self._frames_done += summary.frames
 

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from eyestream.cli import options as o
+from eyestream.cli.analysis import VideoAnalysis, with_analysis
 from eyestream.shared.errors import UsageError
-from eyestream.shared.options import Options
 
 
+@with_analysis
 def produce(
+    analysis: VideoAnalysis,
     redis: o.Redis,
     inputs: Annotated[
         list[str] | None,
@@ -20,14 +22,6 @@ def produce(
     camera_list: Annotated[
         Path | None, o.option("camera-list", "Keep a copy of Redis's camera list in this file.")
     ] = None,
-    model: o.Model = None,
-    start: o.Start = 0.0,
-    end: o.End = None,
-    max_faces: o.MaxFaces = None,
-    min_eye_distance: o.MinEyeDistance = o.MIN_EYE_DISTANCE,
-    mirrored: o.Mirrored = False,
-    smooth: o.Smooth = False,
-    reuse: o.Reuse = True,
     name: o.Name = None,
     duration: o.Duration = None,
     transport: o.Transport = o.TransportName.TCP,
@@ -48,19 +42,20 @@ def produce(
     log_json: o.LogJson = False,
 ) -> None:
     """Decode files or cameras, and publish their frames."""
-    from eyestream import roles
     from eyestream.cli.batch import report_failures
-    from eyestream.pipeline import BUDGET
+    from eyestream.inputs import Login
+    from eyestream.producers.cameras.roster import Roster
+    from eyestream.running import roles
+    from eyestream.running.pipeline import BUDGET
     from eyestream.shared.cameras import read_cameras
-    from eyestream.shared.model_file import model_digest, read_model
-    from eyestream.shared.roster import Roster
-    from eyestream.sources import Login, find_sources
+    from eyestream.sources import find_sources
+    from eyestream.vision.model_file import model_digest, read_model
 
-    options = Options(max_faces, min_eye_distance, mirrored, smooth, reuse, start, end)
-    model_bytes = read_model(model)
+    options = analysis.options()
+    model_bytes = read_model(analysis.model)
     digest = model_digest(model_bytes)
     if not inputs:
-        if name or start or end or password_env or password_file:
+        if name or options.start or options.end or password_env or password_file:
             raise UsageError("--name, --start, --end and the password options need an INPUT")
         roster = Roster(read_cameras(config) if config else [], digest, options)
         with roles.serving(store := o.connect(redis, prefix), monitor) as stop:
@@ -80,7 +75,7 @@ def work(
     log_json: o.LogJson = False,
 ) -> None:
     """Find eyes in published frames, until stopped."""
-    from eyestream import roles
+    from eyestream.running import roles
 
     with roles.serving(store := o.connect(redis, prefix), monitor) as stop:
         roles.work(stop, store, workers)
@@ -98,9 +93,9 @@ def collect(
     log_json: o.LogJson = False,
 ) -> None:
     """Write each source's track to a folder, until stopped."""
-    from eyestream import roles
     from eyestream.cli.outputs import choose_output
     from eyestream.collector.destinations import Folder
+    from eyestream.running import roles
 
     chosen = choose_output(f"{output}/", format)
     store = o.connect(redis, prefix)

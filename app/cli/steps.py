@@ -9,7 +9,7 @@ from rich import progress
 from rich.console import Console
 
 from eyestream.shared.errors import EyestreamError, UsageError
-from eyestream.training.progress import Progress
+from eyestream.shared.progress import Progress
 
 
 @contextmanager
@@ -39,15 +39,3 @@ def check_output(path: Path, overwrite: bool) -> None:
         raise EyestreamError(f"{path}: there is no folder {path.parent}")
     if not os.access(path.parent, os.W_OK):
         raise EyestreamError(f"{path}: the folder {path.parent} cannot be written")
-
-
-def write_output(path: Path, data: bytes) -> None:
-    """Write a file under another name first, so that a failure leaves the old one as it was."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    except OSError as error:
-        raise EyestreamError(f"{path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)

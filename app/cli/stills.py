@@ -9,16 +9,15 @@ from secrets import token_hex
 from eyestream.cli.batch import report_failures
 from eyestream.cli.outputs import RowStream, choose_output
 from eyestream.cli.steps import check_output, show_progress
-from eyestream.collector.metadata import describe
 from eyestream.collector.track_file import TrackFile
-from eyestream.collector.transcript import Summary
+from eyestream.producers.decode.stills import list_images, read_image
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.faces import Frame, status_of
-from eyestream.shared.images import list_images, read_image
-from eyestream.shared.model_file import model_digest, read_model
 from eyestream.shared.options import Options
-from eyestream.shared.rows import rows_of
 from eyestream.tracker import Tracker
+from eyestream.tracks.metadata import SourceRecord, describe
+from eyestream.tracks.rows import rows_of
+from eyestream.tracks.schema import Frame, status_of
+from eyestream.vision.model_file import model_digest, read_model
 
 # Fewer images are done before a progress bar could be read.
 MANY = 50
@@ -36,7 +35,9 @@ def locate_images(
     digest = model_digest(read_model(model))
     found = {item: list_images(item) if Path(item).is_dir() else [Path(item)] for item in inputs}
     empty = [
-        Summary(item, "the folder holds no images") for item, paths in found.items() if not paths
+        SourceRecord(item, "the folder holds no images")
+        for item, paths in found.items()
+        if not paths
     ]
     images = [path for paths in found.values() for path in paths]
     output = choose_output(given_output, format, filter(Path.exists, images))
@@ -75,7 +76,7 @@ def locate_images(
     return report_failures(failures, len(empty) + len(summaries))
 
 
-def _locate(path: Path, tracker: Tracker) -> tuple[Frame, Summary]:
+def _locate(path: Path, tracker: Tracker) -> tuple[Frame, SourceRecord]:
     name = os.fsencode(path).decode(errors="backslashreplace")
     try:
         image = read_image(path)
@@ -83,7 +84,7 @@ def _locate(path: Path, tracker: Tracker) -> tuple[Frame, Summary]:
         faces = tracker.update(image)
     except InputError as error:
         problem = str(error).removeprefix(f"{path}: ")
-        return Frame(name, 0, 0.0, None, "error", ()), Summary(name, problem)
+        return Frame(name, 0, 0.0, None, "error", ()), SourceRecord(name, problem)
     status = status_of(faces)
-    summary = Summary(name, "", 1, {status: 1}, image.shape[1], image.shape[0])
+    summary = SourceRecord(name, "", 1, {status: 1}, image.shape[1], image.shape[0])
     return Frame(name, 0, 0.0, None, status, faces), summary

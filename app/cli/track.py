@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from eyestream.cli import options as o
-from eyestream.shared.options import Options
+from eyestream.cli.analysis import VideoAnalysis, with_analysis
 
 
+@with_analysis
 def track(
+    analysis: VideoAnalysis,
     inputs: Annotated[
         list[str],
         typer.Argument(metavar="INPUT...", help="Video files, folders, camera URLs or webcam:N."),
@@ -21,14 +23,6 @@ def track(
     format: o.Format = None,
     overwrite: o.Overwrite = False,
     blinks: Annotated[Path | None, typer.Option(help="Also write a table of blinks.")] = None,
-    model: o.Model = None,
-    start: o.Start = 0.0,
-    end: o.End = None,
-    max_faces: o.MaxFaces = None,
-    min_eye_distance: o.MinEyeDistance = o.MIN_EYE_DISTANCE,
-    mirrored: o.Mirrored = False,
-    smooth: o.Smooth = False,
-    reuse: o.Reuse = True,
     name: o.Name = None,
     duration: o.Duration = None,
     transport: o.Transport = o.TransportName.TCP,
@@ -48,13 +42,16 @@ def track(
     """Track eyes in videos and cameras, on this machine."""
     from eyestream.cli.batch import run_batch
     from eyestream.cli.outputs import choose_output
-    from eyestream.pipeline import Setup
-    from eyestream.shared.model_file import model_digest, read_model
+    from eyestream.inputs import Login
+    from eyestream.running.pipeline import Setup
     from eyestream.shared.store import Address
-    from eyestream.sources import Login, find_sources
+    from eyestream.sources import find_sources
+    from eyestream.vision.model_file import model_digest, read_model
 
-    options = Options(max_faces, min_eye_distance, mirrored, smooth, reuse, start, end)
-    setup = Setup(read_model(model), workers, Address(redis, prefix) if redis else None, duration)
+    options = analysis.options()
+    setup = Setup(
+        read_model(analysis.model), workers, Address(redis, prefix) if redis else None, duration
+    )
     login = Login(transport.value, password_env, password_file)
     sources = find_sources(
         inputs, model_digest(setup.model), options, login, private=True, name=name

@@ -51,13 +51,14 @@ def train(
     """Fit a model to labelled images."""
     # Before NumPy loads: its sums, and so the model's bytes, would vary with the number of cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from eyestream.cli.steps import check_output, show_progress, write_output
+    from eyestream.cli.steps import check_output, show_progress
+    from eyestream.shared.durable import replace_file
     from eyestream.shared.errors import UsageError
-    from eyestream.shared.model_file import ModelFile
-    from eyestream.training.bayes import fit_bayes
     from eyestream.training.datasets import load_dataset
-    from eyestream.training.face_crops import training_faces
-    from eyestream.training.ipd import BAGS, fit_ipd
+    from eyestream.training.papers.bayes import fit_bayes
+    from eyestream.training.papers.face_crops import training_faces
+    from eyestream.training.papers.ipd import BAGS, fit_ipd
+    from eyestream.vision.model_file import ModelFile
 
     if classifiers and method == Method.BAYES:
         raise UsageError(f"--classifiers is for --method ipd or default, not {method}")
@@ -69,7 +70,7 @@ def train(
     samples = [sample for folder in datasets for sample in load_dataset(folder)]
     with show_progress() as progress:
         if method == Method.DEFAULT:
-            from eyestream.training.default import describe, train_default
+            from eyestream.training.default.recipe import describe, train_default
 
             model = train_default(
                 samples,
@@ -90,5 +91,5 @@ def train(
                 parts = fit_bayes(faces, seed, progress).pack()
             model = ModelFile(method.value, parts)
             summary = f"learned from {len(faces)} of {len(samples)} labelled faces"
-    write_output(output, model.pack())
+    replace_file(output, model.pack())
     typer.echo(f"Wrote {output}: {summary}", err=True)

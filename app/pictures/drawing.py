@@ -5,7 +5,7 @@ from typing import Any
 
 import cv2
 
-from eyestream.shared.faces import Face
+from eyestream.tracks.schema import Face
 
 # RGB that stands out on skin. None is for a model without states.
 STATE_COLOURS = {

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from eyestream.blinks import BlinkFinder
-from eyestream.shared.faces import Frame
+from eyestream.tracks.events import EventFinder
+from eyestream.tracks.schema import Frame
 
 # More lines than this cannot be told apart; the faces seen longest are shown.
 MAX_FACES = 6
@@ -27,7 +27,7 @@ def plot_track(frames: Iterable[Frame], kind: str) -> bytes:
     # Per face, rows of: frame, time, then x, y and openness for the left eye and for the right.
     series: dict[int, array[float]] = defaultdict(lambda: array("d"))
     spans: dict[str, list[list[float]]] = {name: [] for name in _MARKS}
-    finder, gap, source, times = BlinkFinder(), None, "", list[float]()
+    finder, gap, source, times = EventFinder(), None, "", list[float]()
     for frame in frames:
         source, times[1:] = frame.source, [frame.time]
         spans["blink"] += ([blink.start, blink.duration] for blink in finder.add(frame))

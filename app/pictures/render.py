@@ -11,17 +11,17 @@ import av
 import cv2
 from av.video.reformatter import Colorspace, VideoReformatter
 
-from eyestream.collector.track_file import writing
 from eyestream.pictures.drawing import draw_faces, draw_label
-from eyestream.producers.luma import Orientation
-from eyestream.producers.recording import Recording
-from eyestream.reading import read_source
+from eyestream.producers.decode.luma import Orientation
+from eyestream.producers.decode.recording import Recording
+from eyestream.shared.durable import replacing
 from eyestream.shared.errors import InputError
-from eyestream.shared.faces import Frame
 from eyestream.shared.messages import MICROSECONDS
 from eyestream.shared.options import Options
 from eyestream.shared.processes import cores
-from eyestream.training.progress import Progress
+from eyestream.shared.progress import Progress
+from eyestream.tracks.reading import read_source
+from eyestream.tracks.schema import Frame
 
 # Browsers' hardware decoders stop at about 4K.
 MAX_SIDE = 3840
@@ -38,37 +38,30 @@ def render_video(
     """Render the part of the video that the track covers."""
     rows = read_source(tracks, source, likely=video.stem)
     rows = chain([next(rows)], rows)
-    partial = output.with_name(output.name + ".partial")
     try:
         recording = Recording(video, cores())
     except InputError as error:
         raise InputError(f"{video}: {error}") from None
-    try:
-        with closing(recording), writing(output):
-            advance = progress("Rendering", recording.expected_frames(Options()))
-            pictures = _pictures(
-                recording, _matched(recording, rows, f"{tracks} is not of {video}")
-            )
-            options = {"movflags": "faststart"}
-            with av.open(f"file:{partial}", "w", "mp4", options=options) as container:
-                stream, reformatter, last, origin = None, VideoReformatter(), -1, 0
-                for time, rgb in pictures:
-                    if stream is None:
-                        stream, origin = _add_stream(container, rgb, recording.rate), time
-                    picture = reformatter.reformat(
-                        av.VideoFrame.from_numpy_buffer(rgb, "rgb24"),
-                        format="yuv420p",
-                        dst_colorspace=Colorspace.ITU709,
-                    )
-                    last = max(last + 1, round((time - origin) / _TIME_BASE / MICROSECONDS))
-                    picture.pts, picture.time_base = last, _TIME_BASE
-                    container.mux(stream.encode(picture))
-                    advance()
-                assert stream
-                container.mux(stream.encode())
-            partial.replace(output)
-    finally:
-        partial.unlink(missing_ok=True)
+    with closing(recording), replacing(output) as draft:
+        advance = progress("Rendering", recording.expected_frames(Options()))
+        pictures = _pictures(recording, _matched(recording, rows, f"{tracks} is not of {video}"))
+        options = {"movflags": "faststart"}
+        with av.open(f"file:{draft}", "w", "mp4", options=options) as container:
+            stream, reformatter, last, origin = None, VideoReformatter(), -1, 0
+            for time, rgb in pictures:
+                if stream is None:
+                    stream, origin = _add_stream(container, rgb, recording.rate), time
+                picture = reformatter.reformat(
+                    av.VideoFrame.from_numpy_buffer(rgb, "rgb24"),
+                    format="yuv420p",
+                    dst_colorspace=Colorspace.ITU709,
+                )
+                last = max(last + 1, round((time - origin) / _TIME_BASE / MICROSECONDS))
+                picture.pts, picture.time_base = last, _TIME_BASE
+                container.mux(stream.encode(picture))
+                advance()
+            assert stream
+            container.mux(stream.encode())
 
 
 def _add_stream(container: Any, rgb: Any, rate: Fraction | None) -> Any:

@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-from eyestream.private_redis import find_server
+from eyestream.running.private_redis import find_server
 from rig.processes import Program, Service, wait_for
 
 HOSTS = ("redis", "producer", "worker", "collector")

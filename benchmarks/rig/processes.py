@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import redis
 
-from eyestream.private_redis import find_server
+from eyestream.running.private_redis import find_server
 
 EYESTREAM = (sys.executable, "-P", "-m", "eyestream")
 # Only a bound on hanging: nothing here is timed.

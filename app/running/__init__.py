@@ -1,0 +1,1 @@
+"""Start and supervise the roles: together for `track`, or one by one for the service."""

@@ -1,0 +1,1 @@
+"""Keep cameras connected, and publish their frames."""

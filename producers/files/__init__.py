@@ -1,0 +1,1 @@
+"""Publish recorded videos as runs of frames."""

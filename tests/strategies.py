@@ -1,0 +1,29 @@
+"""Faces and messages for property-based tests."""
+
+from hypothesis import strategies as st
+
+from eyestream.shared.messages import Run
+from eyestream.shared.options import Options
+from eyestream.tracks.schema import Box, Eye, Face, Sighting
+
+places = st.floats(-100, 8000).map(lambda value: round(value, 1))
+shares = st.none() | st.integers(0, 1000).map(lambda value: value / 1000)
+eyes = st.builds(Eye, places, places, shares, st.sampled_from(["open", "closed", None]), shares)
+faces = st.builds(
+    Face,
+    eyes,
+    eyes,
+    st.builds(Box, *[places] * 4),
+    st.just("detected"),
+    st.integers(0, 99),
+    st.just(b""),
+)
+sightings = st.builds(Sighting, st.lists(faces, max_size=3), st.booleans())
+plain = st.recursive(
+    st.none() | st.integers(-5, 2**40) | st.text(max_size=3) | st.floats(), st.lists, max_leaves=20
+)
+RUN = Run("model", Options(max_faces=2, end=3.0), 0, (0,), (640, 360), (360, 640))
+
+
+def face_at(x, left="open", right="open"):
+    return Face(Eye(x + 100, 50, 1, left), Eye(x, 50, 1, right), Box(x, 0, 200, 200))

@@ -1,0 +1,1 @@
+"""The schema of a track, its formats, and the stages from sightings to frames and events."""

@@ -1,0 +1,1 @@
+"""Fitting the two published methods."""

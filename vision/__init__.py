@@ -1,0 +1,1 @@
+"""Arrays in, faces out. Nothing here knows of Redis or of files of tracks."""

@@ -1,0 +1,1 @@
+"""Bagging IPD and the Bayesian locator, as published."""
