@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Generator
-from os import PathLike
+from os import PathLike, fspath
+from typing import Literal
 
 from eyestream.collector.destinations import Destination
 from eyestream.inputs import Login
@@ -28,17 +29,33 @@ def track(
     min_eye_distance: float = Options().min_eye_distance,
     mirrored: bool = False,
     smooth: bool = False,
+    rate: float | None = None,
+    decoder: Literal["cpu", "cuda"] = "cpu",
     transport: str = "tcp",
+    ca_file: str | PathLike[str] | None = None,
 ) -> Generator[Frame, None, None]:
     """Every frame of these files, folders or cameras, as `eyestream track` would write it.
 
     The processes start with the first frame asked for, and stop when the iterator ends, is closed
     or is dropped. If an input fails, InputError is raised after the frames that could be read.
     """
-    options = Options(max_faces, min_eye_distance, mirrored, smooth, start=start, end=end)
+    options = Options(
+        max_faces,
+        min_eye_distance,
+        mirrored,
+        smooth,
+        start=start,
+        end=end,
+        rate=rate,
+        decoder=decoder,
+    )
     setup = Setup(read_model(model), workers, Address(redis) if redis else None, duration)
     sources = find_sources(
-        inputs, model_digest(setup.model), options, Login(transport), private=True
+        inputs,
+        model_digest(setup.model),
+        options,
+        Login(transport, ca_file=fspath(ca_file) if ca_file else None),
+        private=True,
     )
     if not sources.jobs:
         raise _failure(sources.failures)

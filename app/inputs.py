@@ -27,6 +27,7 @@ class Login:
     transport: str = "tcp"
     password_env: str | None = None
     password_file: str | None = None
+    ca_file: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +135,9 @@ def _unique(names: Sequence[str]) -> list[str]:
 
 
 def _camera(name: str, url: str, login: Login) -> Camera:
-    return Camera(name, url, login.transport, login.password_env, login.password_file)
+    return Camera(
+        name, url, login.transport, login.password_env, login.password_file, login.ca_file
+    )
 
 
 def _recording_url(camera: Camera | None) -> Url | None:

@@ -60,7 +60,7 @@ def shares(found, labels, limits):
 
 
 def detect_all(model, images):
-    return [model.detect(image, Options().min_eye_distance * min(image.shape)) for image in images]
+    return [model.detect(image, Options().smallest_face(min(image.shape))) for image in images]
 
 
 def over_clips(track, clips):

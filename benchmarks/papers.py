@@ -181,7 +181,7 @@ def seconds(function, cases):
 
 def speed(data):
     images = [sample.image() for sample in load_dataset(data / "bioid")[::3]]
-    searches = [(image, Options().min_eye_distance * min(image.shape)) for image in images]
+    searches = [(image, Options().smallest_face(min(image.shape))) for image in images]
     boxes = [(image, box) for image, smallest in searches for box in find_boxes(image, smallest)]
     times = {method: seconds(trained(data, method)[0].locate, boxes) for method in TRAINED_ON}
     times["Viola-Jones, a whole image"] = seconds(find_boxes, searches)

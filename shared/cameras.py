@@ -22,6 +22,7 @@ class Camera:
     transport: str = "tcp"
     password_env: str | None = None  # Names that only a producer resolves.
     password_file: str | None = None
+    ca_file: str | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -44,12 +45,14 @@ class Camera:
 
     def login_url(self) -> Url | None:
         """The URL with its password, read afresh so that a changed one needs no restart."""
-        url = Url.parse(self.url)
-        if url and self.password_env:
+        if not (url := Url.parse(self.url)):
+            return None
+        url = url._replace(ca_file=self.ca_file)
+        if self.password_env:
             if self.password_env not in os.environ:
                 raise InputError(f"the producer has no variable {self.password_env}")
             return url._replace(password=os.environ[self.password_env])
-        if url and self.password_file:
+        if self.password_file:
             try:
                 text = Path(self.password_file).read_text("utf-8-sig", errors="replace")
             except OSError as error:

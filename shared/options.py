@@ -1,6 +1,7 @@
 """The options that decide a job's rows."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from eyestream.shared.errors import UsageError
 
@@ -10,6 +11,8 @@ FACE_LIMIT = 64
 MAX_SIDE = 8192
 # Detection costs the square of how small a face may be.
 SMALLEST_EYE_DISTANCE = 0.005
+# Frames a second: from a time-lapse to a high-speed camera.
+SLOWEST_RATE, FASTEST_RATE = 0.0001, 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,8 @@ class Options:
     reuse: bool = True  # Search around the last frame's eyes between detections.
     start: float = 0.0  # Seconds.
     end: float | None = None
+    rate: float | None = None  # Frames a second, for video that has no timing of its own.
+    decoder: Literal["cpu", "cuda"] = "cpu"
 
     def __post_init__(self) -> None:
         if self.max_faces is not None and not 1 <= self.max_faces <= FACE_LIMIT:
@@ -36,3 +41,13 @@ class Options:
             raise UsageError(f"start is {self.start}: give seconds from 0 up")
         if self.end is not None and not self.start < self.end < float("inf"):
             raise UsageError(f"end is {self.end}: give seconds after the start, {self.start}")
+        if self.rate is not None and not SLOWEST_RATE <= self.rate <= FASTEST_RATE:
+            raise UsageError(
+                f"rate is {self.rate}: give frames a second from {SLOWEST_RATE} to {FASTEST_RATE}"
+            )
+        if self.decoder not in ("cpu", "cuda"):
+            raise UsageError(f"decoder is {self.decoder!r}: give cpu or cuda")
+
+    def smallest_face(self, short_side: float) -> float:
+        """The least eye distance to look for, in pixels of a frame with this short side."""
+        return self.min_eye_distance * short_side

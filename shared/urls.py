@@ -15,6 +15,7 @@ class Url(NamedTuple):
     user: str
     password: str
     rest: str  # Host, port, path and query.
+    ca_file: str | None = None  # Authorities to trust for TLS, beside the system's.
 
     @classmethod
     def parse(cls, text: str) -> "Url | None":

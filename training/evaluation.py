@@ -43,7 +43,7 @@ def evaluate(
     outcomes = []
     for sample in samples:
         image = read_only(sample.image())
-        faces = model.detect(image, options.min_eye_distance * min(image.shape))
+        faces = model.detect(image, options.smallest_face(min(image.shape)))
         index = labelled_box((face.box for face in faces), sample)
         outcomes.append(Outcome(sample, None if index is None else faces[index]))
         advance()

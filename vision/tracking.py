@@ -119,7 +119,7 @@ def _follow_back(
 
 def _detect(model: Model, image: Luma, known: list[Face], options: Options) -> list[Face]:
     """The known faces, renewed where a detection finds them again, and then the newcomers."""
-    smallest = options.min_eye_distance * min(image.shape)
+    smallest = options.smallest_face(min(image.shape))
     if len(known) == options.max_faces and not model.drifts:
         return known
     found = model.detect(image, smallest, known)

@@ -19,6 +19,7 @@ def add(
     transport: o.Transport = o.TransportName.TCP,
     password_env: o.PasswordEnv = None,
     password_file: o.PasswordFile = None,
+    ca_file: o.CaFile = None,
     replace: Annotated[bool, typer.Option("--replace", help="Change an existing camera.")] = False,
     prefix: o.Prefix = o.PREFIX,
 ) -> None:
@@ -28,7 +29,7 @@ def add(
 
     if "://" in name:
         raise UsageError("give the camera's name first, and then its URL")
-    camera = Camera(name, url, transport.value, password_env, password_file)
+    camera = Camera(name, url, transport.value, password_env, password_file, ca_file)
     if not cameras.add(o.connect(redis, prefix), camera, replace):
         raise EyestreamError(f"there is already a camera {name}: give --replace to change it")
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from eyestream.cli.options import MIN_EYE_DISTANCE, MinEyeDistance, Model, Overwrite
+from eyestream.cli.analysis import MIN_EYE_DISTANCE, MinEyeDistance, Model
+from eyestream.cli.options import Overwrite
 
 PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 

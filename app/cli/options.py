@@ -3,21 +3,18 @@
 import os
 import re
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from eyestream.shared.errors import UsageError
 from eyestream.shared.logs import JSON_VARIABLE, start_logging
-from eyestream.shared.options import Options
 
 if TYPE_CHECKING:
     from eyestream.collector.track_file import Rotation
     from eyestream.shared.store import Store
 
 PREFIX = "eyestream"
-MIN_EYE_DISTANCE = Options().min_eye_distance
 
 
 class FormatName(StrEnum):
@@ -61,7 +58,7 @@ def _log_as_json(wanted: bool) -> None:
     start_logging()
 
 
-def _time(name: str, help: str) -> Any:
+def time_option(name: str, help: str) -> Any:
     return option(name, help, parser=seconds, metavar="TIME")
 
 
@@ -73,20 +70,7 @@ Monitor = Annotated[
     str | None, option("monitor", "Serve /metrics, /healthz and /readyz.", metavar="[HOST:]PORT")
 ]
 
-Model = Annotated[Path | None, option("model", "A model from `train`, instead of the bundled one.")]
-MaxFaces = Annotated[int | None, option("max-faces", "Keep only this many faces, the largest.")]
-MinEyeDistance = Annotated[
-    float, option("min-eye-distance", "The smallest face, as a fraction of the short side.")
-]
-Mirrored = Annotated[bool, option("mirrored", "The picture is a mirror image, as in a selfie.")]
-Smooth = Annotated[bool, option("smooth", "Calm jitter; saccades stay sharp.")]
-Reuse = Annotated[
-    bool,
-    typer.Option("--reuse/--no-reuse", help="Follow eyes between detections, or detect always."),
-]
-Start = Annotated[float, _time("start", "Skip a file's frames before this time.")]
-End = Annotated[float | None, _time("end", "Skip a file's frames from this time on.")]
-Duration = Annotated[float | None, _time("duration", "Stop after this much wall-clock time.")]
+Duration = Annotated[float | None, time_option("duration", "Stop after this much wall-clock time.")]
 
 Name = Annotated[str | None, option("name", "The source's name, for one input.")]
 Transport = Annotated[TransportName, option("transport", "How RTSP packets travel.")]
@@ -96,10 +80,15 @@ PasswordEnv = Annotated[
 PasswordFile = Annotated[
     str | None, option("password-file", "The file with the camera's password.", metavar="FILE")
 ]
+CaFile = Annotated[
+    str | None, option("ca-file", "Also trust the authorities in this PEM file.", metavar="FILE")
+]
 
 Format = Annotated[FormatName | None, option("format", "By default the extension's, or csv.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
-RotateTime = Annotated[float | None, _time("rotate-time", "Begin a new live file this often.")]
+RotateTime = Annotated[
+    float | None, time_option("rotate-time", "Begin a new live file this often.")
+]
 RotateSize = Annotated[
     int | None,
     option("rotate-size", "Begin a new live file at this size.", parser=size, metavar="SIZE"),

@@ -27,6 +27,7 @@ def produce(
     transport: o.Transport = o.TransportName.TCP,
     password_env: o.PasswordEnv = None,
     password_file: o.PasswordFile = None,
+    ca_file: o.CaFile = None,
     budget: Annotated[
         int | None,
         o.option(
@@ -60,7 +61,7 @@ def produce(
         roster = Roster(read_cameras(config) if config else [], digest, options)
         with roles.serving(store := o.connect(redis, prefix), monitor) as stop:
             return roles.produce_cameras(stop, store, roster, model_bytes, camera_list, duration)
-    login = Login(transport.value, password_env, password_file)
+    login = Login(transport.value, password_env, password_file, ca_file)
     sources = find_sources(inputs, digest, options, login, private=False, name=name)
     with roles.serving(store := o.connect(redis, prefix), monitor) as stop:
         failures = roles.produce(stop, store, sources, model_bytes, budget or BUDGET, duration)

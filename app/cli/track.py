@@ -28,6 +28,7 @@ def track(
     transport: o.Transport = o.TransportName.TCP,
     password_env: o.PasswordEnv = None,
     password_file: o.PasswordFile = None,
+    ca_file: o.CaFile = None,
     rotate_time: o.RotateTime = None,
     rotate_size: o.RotateSize = None,
     workers: Annotated[
@@ -52,7 +53,7 @@ def track(
     setup = Setup(
         read_model(analysis.model), workers, Address(redis, prefix) if redis else None, duration
     )
-    login = Login(transport.value, password_env, password_file)
+    login = Login(transport.value, password_env, password_file, ca_file)
     sources = find_sources(
         inputs, model_digest(setup.model), options, login, private=True, name=name
     )

@@ -39,11 +39,11 @@ def render_video(
     rows = read_source(tracks, source, likely=video.stem)
     rows = chain([next(rows)], rows)
     try:
-        recording = Recording(video, cores())
+        recording = Recording(video, Options(), cores())
     except InputError as error:
         raise InputError(f"{video}: {error}") from None
     with closing(recording), replacing(output) as draft:
-        advance = progress("Rendering", recording.expected_frames(Options()))
+        advance = progress("Rendering", recording.expected_frames())
         pictures = _pictures(recording, _matched(recording, rows, f"{tracks} is not of {video}"))
         options = {"movflags": "faststart"}
         with av.open(f"file:{draft}", "w", "mp4", options=options) as container:

@@ -56,7 +56,7 @@ class CameraFeed:
         backoff, outage = FIRST_BACKOFF, ""
         while not self.stop.is_set():
             try:
-                with closing(Connection(self.camera)) as connection:
+                with closing(Connection(self.camera, self.job.options)) as connection:
                     self._publish(connection, outage)
             except InputError as error:
                 if self.link == "running":

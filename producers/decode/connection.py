@@ -14,6 +14,7 @@ from eyestream.producers.decode.clocks import CameraClock
 from eyestream.producers.decode.containers import cause_of, fraction, open_video
 from eyestream.shared.cameras import WEBCAM, Camera
 from eyestream.shared.errors import InputError
+from eyestream.shared.options import Options
 
 # Seconds that a packet may wait for the decoder before decoding skips to the next keyframe.
 MAX_LAG = 0.2
@@ -30,14 +31,15 @@ class Received(NamedTuple):
 class Connection:
     """A thread only reads, so that the socket never backs up and receive times are true."""
 
-    def __init__(self, camera: Camera) -> None:
+    def __init__(self, camera: Camera, options: Options) -> None:
+        self._options = options
         if url := camera.login_url():
-            options = {"fpsprobesize": "0", "analyzeduration": "500000"}
+            settings = {"fpsprobesize": "0", "analyzeduration": "500000"}
             if url.scheme.startswith("rtsp"):
                 # The session description already says what the stream is, so skip the probe.
-                options |= {"probesize": "32", "allowed_media_types": "video"}
-                options["rtsp_transport"] = camera.transport
-            self._container, self._stream = open_video(url, options)
+                settings |= {"probesize": "32", "allowed_media_types": "video"}
+                settings["rtsp_transport"] = camera.transport
+            self._container, self._stream = open_video(url, settings)
         else:
             self._container, self._stream = open_video(*_webcam(camera.url))
         # Frame threads would each hold a frame back.

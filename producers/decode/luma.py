@@ -73,7 +73,9 @@ class Converter:
 
         aspect = float(pixel_aspect or 1)
         width, height = frame.width * max(aspect, 1), frame.height * max(1 / aspect, 1)
-        short_side = SENT_EYE_DISTANCE / options.min_eye_distance
+        short_side = (
+            SENT_EYE_DISTANCE * min(width, height) / options.smallest_face(min(width, height))
+        )
         scale = max(short_side, SHARED_SHORT_SIDE if shared else 0) / min(width, height)
         scale = min(scale if scale < WORTH_REDUCING else 1, sqrt(MAX_FRAME_BYTES / width / height))
         self._resized = (max(int(width * scale + 1e-6), 1), max(int(height * scale + 1e-6), 1))

@@ -49,7 +49,7 @@ class Keyframe(NamedTuple):
 class Recording:
     """An open video. With more than one thread, it must be the only one in its process."""
 
-    def __init__(self, location: Path | Url, threads: int = 1) -> None:
+    def __init__(self, location: Path | Url, options: Options, threads: int = 1) -> None:
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
         with ExitStack() as stack:
@@ -68,6 +68,7 @@ class Recording:
         self._mp4 = "mp4" in self._kind
         self._path = location if isinstance(location, Path) else None
         self._clock = FileClock(fraction(self._stream.time_base), self.rate)
+        self._options = options
         self._count = 0
         self._damaged_at: int | None = None
         self._cut_short = ""
@@ -77,8 +78,9 @@ class Recording:
         self._decode(None)
         self._stack.close()
 
-    def expected_frames(self, options: Options) -> int:
+    def expected_frames(self) -> int:
         """By the header, so only for the progress bar. 0 if unknown."""
+        options = self._options
         seconds = (self._container.duration or 0) / MICROSECONDS
         frames = self._stream.frames or seconds * (self.rate or 0)
         wanted = min(options.end or seconds, seconds) - options.start

@@ -76,12 +76,12 @@ class FileJob:
     def _publish(self) -> None:
         """Decode from the start, since only that gives the same frames, and send what is wanted."""
         try:
-            recording = Recording(self._location, self._with.threads)
+            recording = Recording(self._location, self._job.options, self._with.threads)
         except InputError as error:
             self._progress()
             return jobs.publish_end(self._store, self._job, End(self._wanted, str(error)))
         with closing(recording):
-            self._expected = recording.expected_frames(self._job.options)
+            self._expected = recording.expected_frames()
             try:
                 end = self._publish_runs(recording)
             except _Rewind:

@@ -111,7 +111,7 @@ class Sections:
         return section.following.first if section.following else self._frames
 
     def _decode(self, section: _Section) -> None:
-        with closing(Recording(self._path)) as recording:
+        with closing(Recording(self._path, self._job.options)) as recording:
             frames = recording.frames(section.keyframe, self._origin)
             before: Decoded | None = None
             if section.keyframe:

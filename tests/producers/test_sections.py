@@ -42,7 +42,7 @@ def in_sections(path, threads):
         sent.append((run, crc32(place.pixels.data)))
         time.sleep(0.003)  # Lets the other threads take their share.
 
-    with closing(Recording(path)) as recording:
+    with closing(Recording(path, Options())) as recording:
         index = recording.index()
     assert worth_splitting(*index)
     return Sections(JOB, path, *index, threads, reserve, send).publish(), sent
@@ -51,7 +51,7 @@ def in_sections(path, threads):
 @pytest.mark.parametrize("kind", KINDS)
 def test_sections_give_the_runs_of_a_plain_decode(tmp_path, kind):
     path = small_clip(tmp_path / "a.mp4", **KINDS[kind])
-    with closing(Recording(path)) as recording:
+    with closing(Recording(path, Options())) as recording:
         runs = cut_runs(recording.frames(), JOB, None, True, reserve)
         plain = [(run, crc32(place.pixels.data)) for run, place in runs]
     for threads in (2, 4):

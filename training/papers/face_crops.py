@@ -69,7 +69,7 @@ def crop_faces(
     for sample in samples:
         image = sample.image()
         if blind:
-            boxes = find_boxes(image, Options().min_eye_distance * min(image.shape))
+            boxes = find_boxes(image, Options().smallest_face(min(image.shape)))
         else:
             boxes = find_boxes(image, SMALLEST_SOUGHT * sample.interocular_distance)
         if (index := labelled_box(boxes, sample)) is not None:
