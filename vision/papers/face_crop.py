@@ -57,12 +57,19 @@ def to_image(box: Box, eye: Eye) -> Eye:
 
 
 class CropModel:
-    """The `Model` that runs a locator on Viola-Jones' faces."""
+    """The `Model` that runs a locator on Viola-Jones' faces.
+
+    Making one compiles all its kernels, or loads them from the cache, so that no face waits.
+    """
 
     drifts = True
 
     def __init__(self, locator: Locator) -> None:
         self.locator = locator
+        # Each stage is called on its own: no face is found in a blank image to reach the locator.
+        blank = np.zeros((CROP, CROP), np.uint8)
+        find_faces(blank, CROP)
+        locator.relocate(blank, locator.locate(blank))
 
     def detect(
         self, image: Luma, min_eye_distance: float, known: Sequence[Face] = ()
