@@ -28,7 +28,7 @@ def locate_images(
     given_output: str | None,
     format: str | None,
     overwrite: bool,
-    model: Path | None,
+    model: str | os.PathLike[str] | None,
     options: Options,
 ) -> int:
     """Returns the exit status."""
