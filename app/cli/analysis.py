@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,7 +13,10 @@ from eyestream.shared.options import Options
 
 MIN_EYE_DISTANCE = Options().min_eye_distance
 
-Model = Annotated[Path | None, option("model", "A model from `train`, instead of the bundled one.")]
+Model = Annotated[
+    str | None,
+    option("model", "default, ipd or bayes, or a file from `train`.", metavar="NAME|FILE"),
+]
 MaxFaces = Annotated[int | None, option("max-faces", "Keep only this many faces, the largest.")]
 MinEyeDistance = Annotated[
     float, option("min-eye-distance", "The smallest face, as a fraction of the short side.")

@@ -53,7 +53,7 @@ def evaluate(
     if plot or worst:
         from eyestream.training import pictures
 
-        title = f"{model.name if model else 'The bundled model'} on {dataset.resolve().name}"
+        title = f"{Path(model).name if model else 'The bundled model'} on {dataset.resolve().name}"
         for file, draw in ((plot, pictures.error_plot), (worst, pictures.worst_sheet)):
             if file:
                 replace_file(file, pictures.encode(draw(outcomes, title), file.suffix))
