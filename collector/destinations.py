@@ -123,6 +123,8 @@ class Folder(Destination):
                 file = self._file(job, name)
                 if summary := self._finished(job, file):
                     return summary
+                with writing(file.path):
+                    file.path.parent.mkdir(parents=True, exist_ok=True)
                 file.open()
                 return _FileSink(job, name, file, self._rotation)
             except Occupied:
