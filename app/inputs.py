@@ -72,8 +72,6 @@ def find_inputs(
     if name is not None and len(found) > 1:
         raise UsageError(f"--name is for one input, and there are {len(found)}")
     names = [name] if name is not None else distinct_names([item.naming for item in found])
-    if name is None:  # Until the collector makes sub-folders.
-        names = [as_name(each.replace("/", "-")) for each in names]
     for (_, file, camera_url), source_name in zip(found, names, strict=False):
         if file:
             inputs.files.append(replace(file, name=source_name))

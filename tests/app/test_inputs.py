@@ -27,9 +27,7 @@ def touch(tmp_path, monkeypatch):
 
 def names(*given):
     inputs = find_inputs(given, Login())
-    return [source.name.replace("-", "/") for source in inputs.files] + [
-        camera.name for camera in inputs.cameras
-    ]
+    return [source.name for source in (*inputs.files, *inputs.cameras)]
 
 
 def test_a_file_is_named_by_its_path_below_the_folder_in_natural_order(touch):
