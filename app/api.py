@@ -5,7 +5,7 @@ from collections.abc import Generator
 from os import PathLike, fspath
 from typing import Literal
 
-from eyestream.collector.destinations import Destination
+from eyestream.collector.outputs import Output
 from eyestream.inputs import Login
 from eyestream.running.pipeline import Pipeline, Setup
 from eyestream.shared.errors import InputError
@@ -34,10 +34,40 @@ def track(
     transport: str = "tcp",
     ca_file: str | PathLike[str] | None = None,
 ) -> Generator[Frame, None, None]:
-    """Every frame of these files, folders or cameras, as `eyestream track` would write it.
+    """Every frame of these videos or cameras, as `eyestream track` would write it.
 
     The processes start with the first frame asked for, and stop when the iterator ends, is closed
-    or is dropped. If an input fails, InputError is raised after the frames that could be read.
+    or is dropped.
+
+    Args:
+        inputs: Video files, folders, URLs of videos or cameras, or `webcam:N`.
+        model: "default", "ipd", "bayes" or a file from `eyestream train`.
+        workers: Worker processes. By default one, and more while they are all busy.
+        redis: The URL of a Redis to use instead of a private one.
+        duration: Seconds of wall-clock time after which cameras end.
+        start: Skip a file's frames before this many seconds.
+        end: Skip a file's frames from this many seconds on.
+        max_faces: Keep only this many faces, the largest.
+        min_eye_distance: The smallest face, as a fraction of the frame's short side.
+        mirrored: The picture is a mirror image, as in a selfie.
+        smooth: Calm jitter; saccades stay sharp.
+        rate: Frames a second, for video without timing.
+        decoder: "cuda" decodes on an NVIDIA card.
+        transport: How RTSP packets travel: "tcp" or "udp".
+        ca_file: A PEM file of authorities to trust, beside the system's.
+
+    Returns:
+        An iterator of `Frame`. Files come whole and in the order given, and cameras' frames as
+        they arrive.
+
+    Raises:
+        UsageError: An argument is wrong.
+        InputError: An input failed. It is raised after all the frames that could be read.
+
+    Example:
+        >>> for frame in eyestream.track("examples/sample.mp4", end=1.0):
+        ...     for face in frame.faces:
+        ...         print(frame.time, face.id, face.left.x, face.left.y)
     """
     options = Options(
         max_faces,
@@ -65,7 +95,7 @@ def track(
 def _frames(sources: Sources, setup: Setup) -> Generator[Frame, None, None]:
     ready: deque[Frame] = deque()
     failures, labels = list(sources.failures), sources.labels()
-    with Pipeline(sources, Destination(ready.extend), setup) as pipeline:
+    with Pipeline(sources, Output(ready.extend), setup) as pipeline:
         for ended in pipeline.steps():
             while ready:
                 yield ready.popleft()

@@ -13,8 +13,8 @@ from eyestream.producers.decode.folders import list_files, passed_over_note, pri
 from eyestream.producers.decode.sequences import files_of, is_pattern, without_number
 from eyestream.shared.cameras import WEBCAM, Camera
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.messages import digest
 from eyestream.shared.names import VIDEO_SUFFIXES, Naming, as_name, check_name, distinct_names
+from eyestream.shared.packing import digest
 from eyestream.shared.urls import Url, origin_of
 from eyestream.tracks.metadata import SourceRecord
 

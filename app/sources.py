@@ -11,8 +11,9 @@ from eyestream.inputs import Login, find_inputs
 from eyestream.producers.cameras.roster import camera_job
 from eyestream.shared.cameras import Camera
 from eyestream.shared.errors import UsageError
-from eyestream.shared.messages import Job, digest
+from eyestream.shared.messages import Job
 from eyestream.shared.options import Options
+from eyestream.shared.packing import digest
 from eyestream.shared.urls import Url
 from eyestream.tracks.metadata import SourceRecord
 
@@ -47,8 +48,16 @@ def find_sources(
     for file in inputs.files:
         # Nothing tells whether a file on a server has changed, so it is never taken as done.
         identity = digest(__version__, file.version or token_hex(12), file.name, model, options)
-        job_id = token_hex(12) if private else identity
-        job = Job(job_id, identity, file.name, model, options, private=private)
+        job = Job(
+            id=token_hex(12) if private else identity,
+            identity=identity,
+            kind="file",
+            name=file.name,
+            origin=file.origin,
+            model=model,
+            options=options,
+            private=private,
+        )
         sources.files.append((job, file.location))
     for camera in inputs.cameras:
         if options.start or options.end:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from eyestream.collector.order import Outage
 from eyestream.shared.durable import replace_file, sync, writing
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import pack, unpacking
+from eyestream.shared.packing import pack, unpacking
 from eyestream.tracks.metadata import metadata_path
 from eyestream.tracks.rows import Row
 from eyestream.tracks.tables import Format, TextTable
@@ -83,7 +83,14 @@ class TrackFile:
 
     def checkpoint(self, state: Any) -> Callable[[], None]:
         """Mark the rows so far. The function returned puts them and `state` on the disk."""
-        record = pack(self._identity, self._offset, self._began, state)
+        record = pack(
+            {
+                "identity": self._identity,
+                "offset": self._offset,
+                "began": self._began,
+                "state": state,
+            }
+        )
 
         def commit() -> None:
             with writing(self.path):
@@ -146,8 +153,9 @@ class TrackFile:
 
     def _read_checkpoint(self) -> str | None:
         try:
-            with unpacking("checkpoint", self._checkpoint.read_bytes()) as fields:
-                owner, self._offset, self._began, self.state = fields
+            with unpacking("checkpoint", self._checkpoint.read_bytes()) as saved:
+                owner, self.state = saved["identity"], saved["state"]
+                self._offset, self._began = saved["offset"], saved["began"]
         except FileNotFoundError:
             return None
         except InputError:  # Another release wrote it.

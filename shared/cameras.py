@@ -3,12 +3,12 @@
 import os
 import re
 import tomllib
-from dataclasses import astuple, dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.messages import digest, pack, unpacking
 from eyestream.shared.names import check_name
+from eyestream.shared.packing import digest, pack, unpacking
 from eyestream.shared.urls import Url, redact
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
@@ -61,12 +61,12 @@ class Camera:
         return url
 
     def pack(self) -> bytes:
-        return pack(*astuple(self))
+        return pack(asdict(self))
 
     @classmethod
     def unpack(cls, data: bytes) -> "Camera":
         with unpacking("camera", data) as fields:
-            return cls(*fields)
+            return cls(**fields)
 
 
 def camera_job_id(name: str) -> str:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import Run, pack_outcome
+from eyestream.shared.messages import Run, pack_outcome, unpack_run
 from eyestream.shared.options import Options
-from eyestream.shared.shared_memory import SharedMemory
 from eyestream.shared.store import Store, work
+from eyestream.shared.transport import SharedMemory, frames_of
 from eyestream.tracks.schema import Box, Eye, Face, Sighting
 from eyestream.vision.model_file import model_digest, read_model
 from eyestream.vision.models import Model, load_model
@@ -54,7 +54,7 @@ class Analyst:
 
     def serve_run(self, delivery: work.Delivery) -> None:
         try:
-            run = Run.unpack(delivery.head)
+            run = unpack_run(delivery.head)
             frames = self._frames(run, work.fetch_run(self._store, delivery))
         except InputError as error:
             return work.reject(self._store, delivery, str(error))
@@ -84,7 +84,7 @@ class Analyst:
         for delivery in turn.frames:
             outcome = b""
             try:
-                run = Run.unpack(delivery.head)
+                run = unpack_run(delivery.head)
                 if run.pixel_bytes and time.monotonic() < deadline:
                     image = self._frames(run, pixels.get(delivery.pixel_key, b""))[0]
                     known = memory if run.first else None  # A new connection starts afresh.
@@ -107,13 +107,7 @@ class Analyst:
     def _frames(self, run: Run, data: bytes | memoryview | None) -> NDArray[np.uint8]:
         if data is None:
             raise _Gone
-        if self._shared and isinstance(run.slot, int):
-            data = self._shared[run.slot : run.slot + run.pixel_bytes].toreadonly()
-        if not 0 < len(data) == run.pixel_bytes:
-            raise InputError(
-                f"a run message is malformed: it has {len(data)} of {run.pixel_bytes} pixels"
-            )
-        return np.frombuffer(data, np.uint8).reshape(-1, *run.shape)
+        return frames_of(run, self._shared, data)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from threading import Event, Thread
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import pack_outcome
 from eyestream.shared.processes import Child, stop_all
-from eyestream.shared.shared_memory import SharedMemory
 from eyestream.shared.store import Address, Store, Unreachable, work
+from eyestream.shared.transport import SharedMemory
 from eyestream.workers.analyst import Analyst
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 HEARTBEAT = 1.0
 # A run given out this often may be what kills its workers, so it gets a process of its own.
 SUSPECT_TRIES = 3
-# Deaths alone, seen by a worker that lived, after which the run is to blame.
-GUILTY_DEATHS = 3
+# A run is marked as failed after it has crashed this many child processes.
+CRASHES_TO_FAIL = 3
 # No run takes this many seconds, even with kernels to compile on a crowded machine.
 STUCK_SECONDS = 300
 # Cameras' turns taken at once under load: enough to share round trips, and about this much work.
@@ -92,7 +92,7 @@ class _Worker:
     def _isolate(self, delivery: work.Delivery) -> None:
         """Try a suspect run in a child. If this worker dies meanwhile, the run is not blamed."""
         arguments = (self._store.address, self._memory, delivery)
-        for _ in range(GUILTY_DEATHS):
+        for _ in range(CRASHES_TO_FAIL):
             child = Child(
                 "trial", f"{__name__}:serve_alone", *arguments, inherit=self._memory or ()
             )
@@ -110,7 +110,7 @@ class _Worker:
         last, busy, load = time.monotonic(), time.process_time(), 0.0
         while True:
             with suppress(Unreachable):
-                self._store.attend("worker", load=load, frames=self._analyst.frames)
+                self._store.heartbeat("worker", load=load, frames=self._analyst.frames)
                 if held := self._held:
                     work.keep(self._store, held)
             if time.monotonic() > self._stuck_at:

@@ -10,18 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 
-from eyestream.cli.blink_table import blink_table
-from eyestream.cli.outputs import Output, RowStream
+from eyestream.cli.event_tables import blink_table
+from eyestream.cli.outputs import Destination, RowStream
 from eyestream.cli.progress import Meter
-from eyestream.collector.destinations import Destination, Folder, Table
+from eyestream.collector.outputs import Folder, Output, Table
+from eyestream.collector.source import Source
 from eyestream.collector.track_file import Rotation
 from eyestream.running.pipeline import Pipeline, Setup
 from eyestream.shared.errors import InputError, UsageError
 from eyestream.sources import Sources
+from eyestream.tracks.events import Event, events
 from eyestream.tracks.metadata import SourceRecord
 from eyestream.tracks.reading import read_frames
 from eyestream.tracks.rows import rows_of
-from eyestream.tracks.schema import Frame
 from eyestream.vision.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 def run_batch(
     sources: Sources,
     setup: Setup,
-    output: Output,
+    chosen: Destination,
     overwrite: bool,
     rotation: Rotation,
     blinks_path: Path | None,
@@ -40,18 +41,17 @@ def run_batch(
     summaries: dict[str, SourceRecord] = {}
     if not sources.jobs:
         return report_failures(sources.failures, len(sources.failures))
-    if blinks_path and output.path and blinks_path.resolve() == output.path.resolve():
+    if blinks_path and chosen.path and blinks_path.resolve() == chosen.path.resolve():
         raise UsageError(f"{blinks_path} is the output: give the blinks another name")
     if blinks_path and (method := ModelFile.unpack(setup.model).method) != "default":
         raise UsageError(f"--blinks needs eye states, which a model of method {method} lacks")
     try:
         with ExitStack() as stack:
             blinks = blinks_path and stack.enter_context(blink_table(blinks_path, overwrite))
-            destination = _destination(sources, output, overwrite, rotation)
-            stack.callback(destination.close)
+            output = stack.enter_context(closing(_output(sources, chosen, overwrite, rotation)))
             for job in sources.jobs:
                 try:
-                    if summary := destination.finished(job):
+                    if summary := output.finished(job):
                         summaries[job.id] = summary
                 except InputError as error:
                     summaries[job.id] = SourceRecord(job.name, str(error))
@@ -63,20 +63,27 @@ def run_batch(
                     (camera, job) for camera, job in sources.cameras if job.id not in summaries
                 ],
             )
-            # Files may be skipped or resumed, so their blinks are read from the finished rows.
-            as_they_come = output.is_stream or bool(sources.cameras)
+            found: dict[str, list[Event]] = {job.id: [] for job in sources.jobs}
+
+            def gather(source: Source) -> None:
+                # As when one table is read, the events that a source's end cuts off come last.
+                last = not chosen.is_folder and source.ended
+                found.setdefault("" if last else source.job.id, []).extend(source.chain.events)
+
             if to_do.jobs:
-                on_frames = blinks if blinks and as_they_come else None
-                _run(to_do, destination, setup, output, on_frames, summaries)
-            destination.finish()
-            if blinks and not as_they_come:
-                written = [summaries[job.id] for job in sources.jobs if summaries[job.id].frames]
-                for path in destination.paths([summary.name for summary in written]):
-                    blinks(read_frames(path, output.format))
+                _run(to_do, output, setup, chosen, gather if blinks else None, summaries)
+            output.complete()
+            if blinks and output.went_on:  # The chains did not see the rows of the earlier run.
+                for path in output.paths(
+                    [job.name for job in sources.jobs if summaries[job.id].frames]
+                ):
+                    blinks(events(read_frames(path, chosen.format)))
+            elif blinks:
+                blinks(event for some in found.values() for event in some)
     except BrokenPipeError:  # The reader has all that it wants.
         return 0
     except KeyboardInterrupt:
-        if not (output.is_stream or sources.cameras):
+        if not (chosen.is_stream or sources.cameras):
             log.info("interrupted; the same command goes on from here")
         raise
     failures = sources.failures + [
@@ -98,29 +105,27 @@ def report_failures(failures: Sequence[SourceRecord], inputs: int) -> int:
     return int(bool(failures))
 
 
-def _destination(
-    sources: Sources, output: Output, overwrite: bool, rotation: Rotation
-) -> Destination:
-    if output.path is None or output.is_stream:
-        stream = RowStream(output)
-        return Destination(lambda frames: stream.write(r for f in frames for r in rows_of(f)))
-    if output.is_folder:
-        return Folder(output.path, output.format, overwrite, rotation)
-    return Table(output.path, output.format, sources.jobs, overwrite, rotation)
+def _output(sources: Sources, chosen: Destination, overwrite: bool, rotation: Rotation) -> Output:
+    if chosen.path is None or chosen.is_stream:
+        stream = RowStream(chosen)
+        return Output(lambda frames: stream.write(r for f in frames for r in rows_of(f)))
+    if chosen.is_folder:
+        return Folder(chosen.path, chosen.format, overwrite, rotation)
+    return Table(chosen.path, chosen.format, sources.jobs, overwrite, rotation)
 
 
 def _run(
     sources: Sources,
-    destination: Destination,
-    setup: Setup,
     output: Output,
-    on_frames: Callable[[Sequence[Frame]], None] | None,
+    setup: Setup,
+    chosen: Destination,
+    on_events: Callable[[Source], None] | None,
     summaries: dict[str, SourceRecord],
 ) -> None:
-    rows_on_screen = output.path is None and sys.stdout.isatty()
+    rows_on_screen = chosen.path is None and sys.stdout.isatty()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with (
-        Pipeline(sources, destination, setup, on_frames) as pipeline,
+        Pipeline(sources, output, setup, on_events) as pipeline,
         closing(Meter(sources, setup.duration, bar=not rows_on_screen)) as meter,
     ):
 

@@ -15,7 +15,7 @@ from eyestream.tracks.tables import Format, TextTable, format_of
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class Destination:
     path: Path | None  # None for standard output.
     format: Format
     is_folder: bool = False
@@ -30,13 +30,13 @@ class Output:
 
 def choose_output(
     given: str | None, format_name: str | None, inputs: Iterable[Path] = ()
-) -> Output:
+) -> Destination:
     path = None if given in (None, "-") else Path(str(given))
     with writing(path):
         is_folder = path is not None and (str(given).endswith("/") or path.is_dir())
-        output = Output(path, cast(Format, str(format_name or "csv")), is_folder)
+        output = Destination(path, cast(Format, str(format_name or "csv")), is_folder)
         if path and not (is_folder or format_name or (output.is_stream and not path.suffix)):
-            output = Output(path, format_of(path))
+            output = Destination(path, format_of(path))
         if path and path.is_file() and any(map(path.samefile, inputs)):
             raise UsageError(f"{path} is an input: give the output another name")
     if output.format == "parquet":
@@ -49,7 +49,7 @@ def choose_output(
 class RowStream:
     """Rows written at once, for a program to follow. The header comes with the first."""
 
-    def __init__(self, output: Output, columns: tuple[Column, ...] = COLUMNS) -> None:
+    def __init__(self, output: Destination, columns: tuple[Column, ...] = COLUMNS) -> None:
         self._name = output.path or "standard output"
         self._table = TextTable(output.format, columns)
         self._header = self._table.header

@@ -48,11 +48,11 @@ class Meter:
         if now < self._due:
             return
         frames, weight = self._frames_done, float(self._weight_done)
-        for job_id, session in collector.sessions.items():
-            done = session.transcript.order.next
+        for job_id, held in collector.held.items():
+            done = held.source.order.next
             frames += done
-            if session.expected:
-                weight += self._weights.get(job_id, 0) * min(1, done / session.expected)
+            if held.expected:
+                weight += self._weights.get(job_id, 0) * min(1, done / held.expected)
         if not frames:
             return
         share = weight / self._total if self._total else 0.0

@@ -95,7 +95,7 @@ def collect(
 ) -> None:
     """Write each source's track to a folder, until stopped."""
     from eyestream.cli.outputs import choose_output
-    from eyestream.collector.destinations import Folder
+    from eyestream.collector.outputs import Folder
     from eyestream.running import roles
 
     chosen = choose_output(f"{output}/", format)

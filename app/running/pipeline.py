@@ -10,17 +10,17 @@ from threading import Event
 from typing import TypeVar
 
 from eyestream.collector.collector import Collector
-from eyestream.collector.destinations import Destination
+from eyestream.collector.outputs import Output
+from eyestream.collector.source import Source
 from eyestream.running.private_redis import PrivateRedis
 from eyestream.shared.errors import EyestreamError, UsageError
-from eyestream.shared.messages import MAX_RUN_BYTES, Job
+from eyestream.shared.messages import MAX_FRAME_BYTES, MAX_RUN_BYTES, Job
 from eyestream.shared.processes import Child, cores, stop_all
-from eyestream.shared.shared_memory import MAX_FRAME_BYTES, RING, SharedMemory
 from eyestream.shared.store import Address, Store, Unreachable, jobs
 from eyestream.shared.store.status import read_status
+from eyestream.shared.transport import RING, SharedMemory
 from eyestream.sources import Sources
 from eyestream.tracks.metadata import SourceRecord
-from eyestream.tracks.schema import Frame
 
 T = TypeVar("T")
 
@@ -65,9 +65,9 @@ class Pipeline:
     def __init__(
         self,
         sources: Sources,
-        destination: Destination,
+        output: Output,
         setup: Setup,
-        on_frames: Callable[[Sequence[Frame]], None] | None = None,
+        on_events: Callable[[Source], None] | None = None,
     ) -> None:
         self.stop = Event()  # Set it to end the cameras in good order.
         self._sources, self._setup = sources, setup
@@ -92,7 +92,7 @@ class Pipeline:
             self._start_children()
             if private:
                 private.wait_until_up()
-            self.collector = Collector(self._store, destination, sources.jobs, on_frames)
+            self.collector = Collector(self._store, output, sources.jobs, on_events)
             stack.callback(self.collector.close)
             stack.callback(setattr, self._store, "stop", None)
             self._stack = stack.pop_all()

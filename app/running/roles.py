@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event, Timer
 
 from eyestream.collector.collector import Collector
-from eyestream.collector.destinations import Folder
+from eyestream.collector.outputs import Folder
 from eyestream.producers.cameras.roster import Roster
 from eyestream.running.pipeline import CAMERAS_PER_PROCESS, per_process
 from eyestream.shared.durable import writing

@@ -18,6 +18,7 @@ from eyestream.shared.cameras import Camera
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import Job, Run
 from eyestream.shared.store import Store, Unreachable, jobs
+from eyestream.shared.transport import place_at
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class CameraFeed:
         self.refused = False  # The login was wrong, and no frame has ever come.
         self.stop = Event()
         self._store = store
-        self._memory = np.frombuffer(ring[0], np.uint8) if ring else None
+        self._memory = ring[0] if ring else None
         self._slots: Iterator[int | None] = cycle(ring[1] if ring else [None])
         self._thread = Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -84,14 +85,21 @@ class CameraFeed:
                     shared = self._memory is not None
                     converter = Converter(frame, connection.pixel_aspect, job.options, shared)
                 size, shape, slot = converter.size, converter.shape, next(self._slots)
-                if self._memory is None or slot is None:
-                    pixels = np.empty(shape[0] * shape[1], np.uint8)
-                else:
-                    pixels = self._memory[slot : slot + shape[0] * shape[1]]
-                converter.convert(frame, pixels.reshape(shape))
+                room = place_at(self._memory, slot, shape).pixels
+                assert room is not None
+                converter.convert(frame, room)
+                pixels = room.reshape(-1)
             run = Run(
-                *(job.model, job.options, index, (stamp,), size, shape, slot, 0, 0),
-                *(name, wall_time, outage),
+                model=job.model,
+                options=job.options,
+                first=index,
+                times=(stamp,),
+                size=size,
+                shape=shape,
+                slot=slot,
+                connection=name,
+                wall_time=wall_time,
+                outage=outage,
             )
             try:
                 if jobs.publish_live(self._store, job, run, pixels.data) >= BURST_FRAMES:

@@ -13,9 +13,10 @@ from eyestream.producers.cameras.feed import CameraFeed, Ring
 from eyestream.producers.cameras.roster import Roster
 from eyestream.shared.cameras import Camera
 from eyestream.shared.errors import EyestreamError
-from eyestream.shared.messages import End, Job, digest
-from eyestream.shared.shared_memory import SharedMemory
+from eyestream.shared.messages import End, Job
+from eyestream.shared.packing import digest
 from eyestream.shared.store import Address, Store, Unreachable, cameras, jobs
+from eyestream.shared.transport import SharedMemory
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def serve_roster(stop: Event, address: Address, roster: Roster, model: bytes) ->
         wanted = roster.refresh(share.store)
         peers = cameras.count_peers(share.store, digest(*sorted(wanted)))
         shown = [(camera.name, camera.shown_url) for camera in roster.configured]
-        share.store.attend("producer", cameras=shown)
+        share.store.heartbeat("producer", cameras=shown)
         share.balance(wanted, ceil(len(wanted) / peers))
 
     _tick_until(stop, inf, tick)

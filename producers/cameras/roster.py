@@ -6,9 +6,11 @@ from pathlib import Path
 from eyestream.shared.cameras import Camera, camera_job_id
 from eyestream.shared.durable import replace_file
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import Job, pack, unpacking
+from eyestream.shared.messages import Job
 from eyestream.shared.options import Options
+from eyestream.shared.packing import pack, unpacking
 from eyestream.shared.store import Store, cameras
+from eyestream.shared.urls import origin_of
 
 
 class Roster:
@@ -42,11 +44,11 @@ class Roster:
     def load(self, path: Path) -> None:
         """Take up the list that `save` left, for when Redis and every producer restart at once."""
         if path.exists():
-            with unpacking(f"saved camera list ({path})", path.read_bytes()) as (epoch, listed):
-                self._epoch, self._listed = epoch, dict(listed)
+            with unpacking(f"saved camera list ({path})", path.read_bytes()) as saved:
+                self._epoch, self._listed = saved["epoch"], dict(saved["cameras"])
 
     def save(self, path: Path) -> None:
-        data = pack(self._epoch, list(self._listed.items()))
+        data = pack({"epoch": self._epoch, "cameras": self._listed})
         if data != self._saved:
             replace_file(path, data, mode=0o600)  # A URL may hold a password.
             self._saved = data
@@ -60,4 +62,12 @@ class Roster:
 
 def camera_job(camera: Camera, model: str, options: Options) -> Job:
     job_id = camera_job_id(camera.name)
-    return Job(job_id, job_id, camera.name, model, options, live=True)
+    return Job(
+        id=job_id,
+        identity=job_id,
+        kind="camera",
+        name=camera.name,
+        origin=origin_of(camera.url),
+        model=model,
+        options=options,
+    )

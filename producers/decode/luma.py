@@ -13,8 +13,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
+from eyestream.shared.messages import MAX_FRAME_BYTES
 from eyestream.shared.options import MAX_SIDE, Options
-from eyestream.shared.shared_memory import MAX_FRAME_BYTES
 
 # A frame sent through Redis is reduced until the smallest face wanted has this eye distance.
 SENT_EYE_DISTANCE = 24

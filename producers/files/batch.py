@@ -8,10 +8,9 @@ from threading import Event, Semaphore
 from typing import Any
 
 from eyestream.producers.files.job import FileJob, Publishing
-from eyestream.producers.files.slots import Slots
 from eyestream.shared.messages import Job
-from eyestream.shared.shared_memory import SharedMemory
 from eyestream.shared.store import Address, Store
+from eyestream.shared.transport import SharedMemory, Slots
 from eyestream.shared.urls import Url
 
 # Decoded files that may wait for the collector while the next ones are decoded.

@@ -4,20 +4,18 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
-from math import inf, prod
+from math import inf
 from pathlib import Path
 from threading import Event
 from time import monotonic
 
-import numpy as np
-
 from eyestream.producers.decode.recording import Decoded, Recording
 from eyestream.producers.files.runs import cut_runs
 from eyestream.producers.files.sections import SeamMismatch, Sections, worth_splitting
-from eyestream.producers.files.slots import Place, Slots
 from eyestream.shared.errors import InputError
 from eyestream.shared.messages import MICROSECONDS, End, Job, Run
 from eyestream.shared.store import Store, jobs
+from eyestream.shared.transport import Place, Slots, place_at
 from eyestream.shared.urls import Url
 
 log = logging.getLogger(__name__)
@@ -154,12 +152,12 @@ class FileJob:
     def _reserve(self, first: int, shape: tuple[int, int, int]) -> Iterator[Place]:
         slots = self._with.slots
         if slots is None:
-            yield Place(np.empty(shape, np.uint8))
+            yield place_at(None, None, shape)
             return
         tries = (slots.take(self._store) for _ in self._pauses())
         if (slot := next((slot for slot in tries if slot is not None), None)) is None:
             raise _Rewind
-        place = Place(slots.view(slot, prod(shape)).reshape(shape), slot)
+        place = place_at(slots.memory, slot, shape)
         try:
             yield place
         finally:

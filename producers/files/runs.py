@@ -8,8 +8,8 @@ import av
 
 from eyestream.producers.decode.luma import Converter
 from eyestream.producers.decode.recording import Decoded
-from eyestream.producers.files.slots import Place
 from eyestream.shared.messages import Job, Run
+from eyestream.shared.transport import Place
 
 # Longer runs save detections; shorter ones save memory, and work lost with a worker.
 RUN_FRAMES, RUN_BYTES, MIN_RUN_FRAMES = 32, 32 << 20, 4
@@ -51,8 +51,15 @@ def cut_runs(
                 times.append(ahead.time)
                 lead, ahead = ahead.frame, next(frames, None)
             place.pixels = None if pixels is None else pixels[: leads + len(times)]
-            geometry = (converter.size, converter.shape)
-            yield (
-                Run(job.model, job.options, first, times, *geometry, place.slot, leads, skipped),
-                place,
+            run = Run(
+                model=job.model,
+                options=job.options,
+                first=first,
+                times=times,
+                size=converter.size,
+                shape=converter.shape,
+                slot=place.slot,
+                lead=leads,
+                skipped=skipped,
             )
+            yield run, place

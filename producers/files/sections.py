@@ -18,8 +18,8 @@ from zlib import crc32
 
 from eyestream.producers.decode.recording import Decoded, Keyframe, Recording
 from eyestream.producers.files.runs import Reserve, cut_runs, run_length
-from eyestream.producers.files.slots import Place
 from eyestream.shared.messages import Job, Run
+from eyestream.shared.transport import Place
 
 # A section's frames. Its results wait in the collector, and each one decodes about a run twice.
 LONGEST, SHORTEST = 2000, 100

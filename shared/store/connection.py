@@ -29,7 +29,10 @@ SOCKET_SECONDS = 15
 RETRY_SECONDS = 0.25
 
 # Pixels travel by plain SET, which a full Redis refuses. Everything that frees memory must run.
-_SCRIPT = b"#!lua flags=allow-oom\n" + files(__package__).joinpath("protocol.lua").read_bytes()
+_PARTS = ("common", "jobs", "cameras", "workers", "collectors", "members")
+_SCRIPT = b"#!lua flags=allow-oom\n%breturn op[ARGV[1]](unpack(ARGV, 3))" % b"".join(
+    files(__package__).joinpath(f"lua/{part}.lua").read_bytes() for part in _PARTS
+)
 _SCRIPT_SHA = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 
 
@@ -101,7 +104,7 @@ class Store:
         return self._wait_out(lambda: self._send([arguments]), self.stop)
 
     def call(self, operation: str, *arguments: object) -> Any:
-        """Run one operation of protocol.lua."""
+        """Run one operation of the Lua script."""
         return self.command(*self._evalsha(operation, arguments))
 
     def call_with_pixels(
@@ -115,9 +118,9 @@ class Store:
         commands = [("MULTI",), ("SET", key, pixels), evalsha, ("EXEC",)]
         return self._wait_out(lambda: self._send(commands, undo=("DEL", key)), self.stop)
 
-    def attend(self, role: str, **facts: object) -> None:
+    def heartbeat(self, role: str, **facts: object) -> None:
         """Tell `status` that this process is alive."""
-        self.call("attend", self.member, as_lua({"name": self.member, "role": role, **facts}))
+        self.call("heartbeat", self.member, as_lua({"name": self.member, "role": role, **facts}))
 
     def leave(self) -> None:
         with suppress(Unreachable):

@@ -5,6 +5,7 @@ from secrets import token_hex
 from typing import Any, NamedTuple
 
 from eyestream.shared.messages import End, Job, Run
+from eyestream.shared.packing import pack
 from eyestream.shared.store.connection import Store
 
 
@@ -24,7 +25,7 @@ def register(store: Store, job: Job, model: bytes, expected: int = 0) -> bool:
         reply = store.call(
             "register",
             job.id,
-            job.pack(),
+            pack(job),
             job.model,
             model_bytes,
             expected,
@@ -45,14 +46,14 @@ def progress(store: Store, job: Job, size: int = 0, budget: int = 0) -> Progress
 def publish(store: Store, job: Job, run: Run, pixels: memoryview, budget: int) -> bytes | None:
     """Queue a file's run and return its entry. None if it is not wanted now: see `progress`."""
     key = _pixel_key(store, job, run)
-    arguments = (job.id, run.first, len(run.times), run.pack(), key, run.pixel_bytes, budget)
+    arguments = (job.id, run.first, len(run.times), pack(run), key, run.pixel_bytes, budget)
     entry: bytes | None = _call(store, key, pixels, "publish", arguments)
     return entry
 
 
 def publish_ahead(store: Store, job: Job, run: Run) -> bytes | None:
     """Queue a run in shared memory out of its turn. None while the collector is too far behind."""
-    entry: bytes | None = store.call("publish_ahead", job.id, run.first, run.pack())
+    entry: bytes | None = store.call("publish_ahead", job.id, run.first, pack(run))
     return entry
 
 
@@ -69,12 +70,12 @@ def retract(store: Store, job: Job) -> None:
 def publish_live(store: Store, job: Job, run: Run, pixels: memoryview) -> int:
     """Queue a camera's frame, and return how many of its frames now wait for a worker."""
     key = _pixel_key(store, job, run)
-    arguments = (job.id, store.member, run.pack(), key, int(run.pixel_bytes > 0))
+    arguments = (job.id, store.member, pack(run), key, int(run.pixel_bytes > 0))
     return int(_call(store, key, pixels, "publish_live", arguments))
 
 
 def publish_end(store: Store, job: Job, end: End) -> None:
-    store.call("publish_end", job.id, end.frames, end.pack())
+    store.call("publish_end", job.id, end.frames, pack(end))
 
 
 def still_queued(store: Store, entries: Sequence[bytes]) -> list[bool]:

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import End, Job, Result
+from eyestream.shared.messages import End, Job, Result, unpack_result
+from eyestream.shared.packing import unpack
 from eyestream.shared.store.connection import Store, as_lua
+
+Entries = list[tuple[bytes, list[bytes]]]
 
 # Results read from one job at a time, which bounds the delay that it can cause another.
 _PAGE = 64
@@ -32,9 +35,7 @@ def hold(store: Store, job: Job, frame: int, cursor: bytes) -> tuple[str, str]:
     return state.decode(), problem.decode()
 
 
-def read(
-    store: Store, cursors: Mapping[str, bytes], wait: float
-) -> Iterator[tuple[str, list[tuple[bytes, list[bytes]]]]]:
+def read(store: Store, cursors: Mapping[str, bytes], wait: float) -> Iterator[tuple[str, Entries]]:
     """Each job's entries after its cursor."""
     keys = [store.key("results", job_id) for job_id in cursors]
     block = max(1, round(wait * 1000))
@@ -47,21 +48,26 @@ def message(fields: Sequence[bytes]) -> Result | End | None:
     """None withdraws the results before it that are not yet due."""
     match fields:
         case [b"run", head, b"outcome", outcome]:
-            return Result.unpack(head, outcome)
+            return unpack_result(head, outcome)
         case [b"end", end]:
-            return End.unpack(end)
+            return unpack(End, end)
         case [b"retract", _]:
             return None
     raise InputError("a result message is malformed: it has unknown fields")
 
 
 def acknowledge(
-    store: Store, job: Job, written: int, figures: bytes, stitch: bytes, entries: Sequence[bytes]
+    store: Store,
+    job: Job,
+    written: int,
+    figures: bytes,
+    resume_state: bytes,
+    entries: Sequence[bytes],
 ) -> None:
     """Delete results that are safely on disk, and record how far the job has come."""
     for start in range(0, len(entries) or 1, _ARGUMENTS):
         some = entries[start : start + _ARGUMENTS]
-        store.call("acknowledge", job.id, store.member, written, figures, stitch, *some)
+        store.call("acknowledge", job.id, store.member, written, figures, resume_state, *some)
 
 
 def announce(store: Store, rows: Iterable[tuple[Job, Sequence[str]]]) -> None:

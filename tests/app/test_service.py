@@ -110,11 +110,11 @@ SABOTAGE = """
 import os, sys
 if sys.argv and "-c" in sys.orig_argv:
     from eyestream.workers.analyst import Analyst
-    from eyestream.shared.messages import Run
+    from eyestream.shared.messages import unpack_run
     serve = Analyst.serve_run
 
     def serve_run(self, delivery):
-        if Run.unpack(delivery.head).first == 32 and {when}:
+        if unpack_run(delivery.head).first == 32 and {when}:
             os.kill(os.getpid(), 9)
         serve(self, delivery)
 

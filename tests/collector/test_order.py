@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from strategies import RUN, face_at
 
 from eyestream.collector.order import CameraOrder, FileOrder, Outage, Placed
-from eyestream.collector.transcript import Transcript
+from eyestream.collector.source import Source
 from eyestream.shared.messages import Job, Result
 from eyestream.shared.options import Options
 from eyestream.tracks.schema import Sighting
@@ -44,14 +44,17 @@ def test_a_cameras_connections_and_gaps_join_into_one_rising_count(connections, 
 
 
 @given(st.integers(0, 2**32), st.integers(0, 30))
-def test_a_transcript_resumed_from_its_state_goes_on_the_same(seed, stop):
-    chance, job = random.Random(seed), Job("a", "a", "a", "", Options(smooth=True))
+def test_a_source_resumed_from_its_state_goes_on_the_same(seed, stop):
+    chance, job = (
+        random.Random(seed),
+        Job("a", "a", "file", "a", "/a.mp4", "", Options(smooth=True)),
+    )
     found = [
         [face_at(x + chance.random()) for x in (0, 500) if chance.random() < 0.7] for _ in range(30)
     ]
     results = [Result(RUN._replace(first=i), [Sighting(f)]) for i, f in enumerate(found)]
-    steady, resumed = Transcript(job, "a"), Transcript(job, "a")
+    steady, resumed = Source(job, "a"), Source(job, "a")
     for index, result in enumerate(results):
         if index == stop:
-            resumed = Transcript(job, "a", msgpack.unpackb(msgpack.packb(resumed.state())))
-        assert list(resumed.add(b"", result, [])) == list(steady.add(b"", result, []))
+            resumed = Source(job, "a", msgpack.unpackb(msgpack.packb(resumed.state())))
+        assert list(resumed.add(b"", result)) == list(steady.add(b"", result))

@@ -70,7 +70,7 @@ def test_a_killed_batch_goes_on_where_it_stopped(tmp_path, long_clip, output, sa
         track.family("worker")[0].suspend()
         # An earlier checkpoint may lie within the first source.
         wait_for(checkpoint.exists)
-        wait_for(lambda: msgpack.unpackb(checkpoint.read_bytes())[2] > len(sample_csv))
+        wait_for(lambda: msgpack.unpackb(checkpoint.read_bytes())[1]["offset"] > len(sample_csv))
     assert not (tmp_path / "long.csv").exists()
     # A mark in the rows that are safe shows that they are not written again.
     partial.write_bytes(partial.read_bytes().replace(b"source,", b"SOURCE,", 1))

@@ -13,11 +13,11 @@ from rig.processes import rows, run
 from eyestream.producers.decode.recording import Recording
 from eyestream.producers.files.runs import cut_runs
 from eyestream.producers.files.sections import SeamMismatch, Sections, worth_splitting
-from eyestream.producers.files.slots import Place
 from eyestream.shared.messages import Job
 from eyestream.shared.options import Options
+from eyestream.shared.transport import Place
 
-JOB = Job("a", "a", "a", "", Options())
+JOB = Job("a", "a", "file", "a", "/a.mp4", "", Options())
 KINDS = {
     "closed": {"g": 50},
     "open": {"x264-params": "open-gop=1:keyint=30:bframes=5:b-adapt=0"},

@@ -11,28 +11,36 @@ from eyestream.tracks.metadata import SourceRecord
 from eyestream.tracks.schema import Frame
 
 
-class Transcript:
-    def __init__(self, job: Job, name: str, state: Any = None) -> None:
-        order, chain, counts, size, error = state or (None,) * 5
+class Source:
+    def __init__(self, job: Job, name: str, state: Any = None, find_events: bool = False) -> None:
+        state = state or {}
         self.job, self.name = job, name
-        self.order = CameraOrder(order) if job.live else FileOrder(order)
-        self.counts: Counter[str] = Counter(counts)
-        self._chain = Chain(job.options, chain)
-        self._size: tuple[int, int] | None = size
-        self._error: str | None = error
+        self.order = (CameraOrder if job.live else FileOrder)(state.get("order"))
+        self.counts: Counter[str] = Counter(state.get("counts"))
+        self.chain = Chain(job.options, state.get("chain"), find_events)
+        self.used: list[bytes] = list(state.get("used", ()))  # Results not yet acknowledged.
+        self._size: tuple[int, int] | None = state.get("size")
+        self._error: str | None = state.get("error")
         self._end: End | None = None
+        self.ended = False
 
-    def state(self) -> Any:
-        return self.order.state(), self._chain.state(), dict(self.counts), self._size, self._error
+    def state(self) -> dict[str, Any]:
+        return {
+            "order": self.order.state(),
+            "chain": self.chain.state(),
+            "counts": dict(self.counts),
+            "used": list(self.used),
+            "size": self._size,
+            "error": self._error,
+        }
 
     @property
     def complete(self) -> bool:
         return self._end is not None and self.order.next >= self._end.frames
 
-    def add(
-        self, entry: bytes, message: Result | End | None, used: list[bytes]
-    ) -> Iterator[Frame | Outage]:
-        """Yields what is now due, and adds the entries that are done with to `used`."""
+    def add(self, entry: bytes, message: Result | End | None) -> Iterator[Frame | Outage]:
+        """Yields what is now due."""
+        used = self.used
         if message is None:
             used += [entry, *(self.order.retract() if isinstance(self.order, FileOrder) else ())]
             return
@@ -45,7 +53,7 @@ class Transcript:
         for item in self.order.add(entry, message, used):
             yield item if isinstance(item, Outage) else self._finish(item)
 
-    def summary(self) -> SourceRecord:
+    def record(self) -> SourceRecord:
         problems = [self._end.problem] if self._end and self._end.problem else []
         if self._error:
             problems.append(f"{self.counts['error']} frames have error rows: {self._error}")
@@ -57,6 +65,6 @@ class Transcript:
         number, time, wall_time, sighting, error = placed
         self._error = self._error or error or None
         seconds = time / MICROSECONDS
-        frame = self._chain.frame(self.name, number, seconds, wall_time, sighting, bool(error))
+        frame = self.chain.frame(self.name, number, seconds, wall_time, sighting, bool(error))
         self.counts[frame.status] += 1
         return frame
