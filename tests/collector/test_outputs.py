@@ -33,17 +33,17 @@ def test_a_folder_gets_a_file_for_each_source_and_a_bad_one_stops_nothing(batch)
         "eyestream: gone.mp4: No such file or directory",
         "eyestream: in/broken.mp4: not a video, or too damaged to open",
     ]
-    assert sorted(path.name for path in (batch / "out").iterdir()) == [
-        *("clip-2.csv", "clip-2.csv.meta.json", "clip.csv", "clip.csv.meta.json")
+    assert sorted(str(path.relative_to(batch / "out")) for path in batch.glob("out/*/*")) == [
+        *("a/clip.csv", "a/clip.csv.meta.json", "b/clip.csv", "b/clip.csv.meta.json")
     ]
-    assert [row["source"] for row in rows(batch / "out/clip.csv")] == ["clip"] * 5
-    assert [row["source"] for row in rows(batch / "out/clip-2.csv")] == ["clip-2"] * 7
+    assert [row["source"] for row in rows(batch / "out/a/clip.csv")] == ["a/clip"] * 5
+    assert [row["source"] for row in rows(batch / "out/b/clip.csv")] == ["b/clip"] * 7
 
 
 def test_one_table_has_the_sources_whole_and_in_order(batch):
     assert run("track", "in/b", SAMPLE, "in/a", "-o", "t.csv", cwd=batch).returncode == 0
     sources = [row["source"] for row in rows(batch / "t.csv")]
-    assert sources == ["clip"] * 7 + ["sample"] * 120 + ["clip-2"] * 5
+    assert sources == ["b/clip"] * 7 + ["sample"] * 120 + ["a/clip"] * 5
 
 
 @pytest.mark.parametrize(("output", "status"), [("clip.csv", 2), ("./", 1)])
