@@ -77,9 +77,9 @@ def _matched(
     recording: Recording, rows: Iterator[Frame], mismatch: str
 ) -> Iterator[tuple[int, av.VideoFrame, Frame | None]]:
     """Each video frame from the track's first to its last, with its rows if it has any."""
-    frames, started = recording.frames(), False
+    frames, started = recording.read(), False
     for row in rows:
-        for number, time, frame in frames:
+        for number, time, frame, _ in frames:
             if number == row.frame:
                 if abs(time / MICROSECONDS - row.time) > TIME_TOLERANCE:
                     raise InputError(f"{mismatch}: frame {number} has another time there")

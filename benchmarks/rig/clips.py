@@ -17,6 +17,15 @@ def sample_frames():
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 
 
+def small_frames(count):
+    """The sample's face at 160x120, with each frame different from every other."""
+    frames = sample_frames()
+    return [
+        np.roll(frames[index % len(frames)][:240:2, 160:480:2], index // len(frames), axis=1)
+        for index in range(count)
+    ]
+
+
 def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare=None, **settings):
     """Write RGB or grey arrays at 30 a second, or at `pts` in milliseconds.
 

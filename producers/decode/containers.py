@@ -23,6 +23,7 @@ _NETWORK_OPTIONS = {
 # PyAV 18 refuses a file whose tags are not UTF-8 unless told; 19 takes it, and has no such option.
 _ANY_TAGS = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
+_UNTIMED = ("h264", "hevc", "vvc", "obu", "av1", "mjpeg", "mpjpeg", "jpeg_pipe")
 # FFmpeg can show these as video.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 
@@ -41,6 +42,11 @@ def cause_of(error: Exception) -> str:
 def fraction(ratio: Any) -> Fraction | None:
     """A stream's rate, time base or aspect, if it has one. PyAV 19 gives a type of its own."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def is_untimed(container: InputContainer) -> bool:
+    """Whether the format has no timestamps. FFmpeg invents some, at 25 frames a second."""
+    return container.format.name in _UNTIMED
 
 
 def open_video(
@@ -81,7 +87,7 @@ def _main_stream(container: InputContainer) -> VideoStream:
     kind = container.format.name
     if kind in _TEXT_FORMATS:
         raise InputError("not a video: it holds text")
-    if kind == "image2":
+    if kind in ("image2", "png_pipe", "webp_pipe", "bmp_pipe", "tiff_pipe"):
         raise InputError("a still image, not a video: use `eyestream locate`")
     streams = [stream for stream in container.streams.video if not stream.disposition & _PICTURES]
     if not streams:

@@ -62,7 +62,11 @@ class Converter:
     """Converts the frames of one size, format and orientation."""
 
     def __init__(
-        self, frame: av.VideoFrame, pixel_aspect: Fraction | None, options: Options, shared: bool
+        self,
+        frame: av.VideoFrame,
+        pixel_aspect: Fraction | None,
+        options: Options,
+        shared: bool = True,
     ) -> None:
         check_size(frame.width, frame.height)
         self._kind = _kind(frame)

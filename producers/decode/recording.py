@@ -1,213 +1,323 @@
-"""Decode a recorded video as far as it can be read, and say what was wrong with it."""
+"""Decode a recorded video from any frame, as far as it can be read, and say what was wrong."""
 
-import re
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack
-from heapq import heappop, heappush
-from itertools import chain, dropwhile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from fractions import Fraction
+from itertools import chain, takewhile
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
-import av.logging
+from av.video.frame import PictureType
 
-from eyestream.producers.decode.clocks import FileClock
-from eyestream.producers.decode.containers import cause_of, fraction, open_video
-from eyestream.producers.decode.layouts import ends_early
-from eyestream.shared.errors import InputError
+from eyestream.producers.decode.clocks import DEFAULT_RATE, SHORTEST_STEP, FileClock, microseconds
+from eyestream.producers.decode.index import Entry, Index, Keyframe
+from eyestream.producers.decode.order import REORDERING, DisplayOrder
+from eyestream.producers.decode.sequences import is_pattern
+from eyestream.producers.decode.video_file import VideoFile
 from eyestream.shared.messages import MICROSECONDS
 from eyestream.shared.options import Options
 from eyestream.shared.urls import Url
 
-# FFmpeg reports these only in its log, and then carries on or ends as if all were well.
-_CUT_SHORT = re.compile("ended prematurely|partial file|ends prematurely|Truncating packet")
-_DAMAGED = re.compile(
-    "undecodable NALU|cu_qp_delta|CABAC_MAX_BIN|Could not find ref|Error parsing NAL"
-    "|Invalid NAL unit size|error while decoding"
-)
-# Packets by which the demuxer's complaint may come before the seam that caused it.
-SEAM = 2
-# The most B-frames in a row that encoders' presets use.
-REORDERING = 8
+__all__ = ["Decoded", "Keyframe", "Recording"]
+
+# Keyframes to try, from the nearest back, before decoding from the start.
+SEEK_TRIES = 4
+# Packets counted between calls to `waiting`.
+PACKETS_PER_CALL = 1000
 
 
 class Decoded(NamedTuple):
     number: int
     time: int  # Microseconds.
     frame: av.VideoFrame
+    lost: bool = False  # The frame could not be decoded, and `frame` is the one before it.
 
 
-class Keyframe(NamedTuple):
-    number: int  # Frames stored before it.
-    packet: int  # The same, with those that an edit list hides.
-    timestamp: int
-    position: int
+class _Head(NamedTuple):
+    """What a seek must know of the start of the file."""
+
+    pts: int  # Of frame 0.
+    unnumbered: int  # Packets that would be shown before frame 0, but cannot be decoded.
 
 
 class Recording:
-    """An open video. With more than one thread, it must be the only one in its process."""
+    """An open video, or numbered images. With more than one thread it must be its process's only.
+
+    >>> with closing(Recording(Path("talk.mp4"), Options())) as recording:
+    ...     first = next(recording.read(time=3_000_000_000))  # 50 minutes in.
+    """
 
     def __init__(self, location: Path | Url, options: Options, threads: int = 1) -> None:
-        av.logging.set_level(av.logging.ERROR)
-        av.logging.set_skip_repeated(False)
-        with ExitStack() as stack:
-            capture: Any = av.logging.Capture(local=threads == 1)
-            self._log: list[tuple[int, str, str]] = stack.enter_context(capture)
-            self._container, self._stream = open_video(location)
-            stack.callback(self._container.close)
-            if self._container.format.name in ("png_pipe", "webp_pipe", "bmp_pipe", "tiff_pipe"):
-                raise InputError("a still image, not a video: use `eyestream locate`")
-            self._stack = stack.pop_all()
-        self._stream.codec_context.thread_count = threads
-        self._stream.codec_context.thread_type = "AUTO"
-        self.pixel_aspect = fraction(self._stream.sample_aspect_ratio)
-        self.rate = fraction(self._stream.guessed_rate)
-        self._kind = self._container.format.name
-        self._mp4 = "mp4" in self._kind
-        self._path = location if isinstance(location, Path) else None
-        self._clock = FileClock(fraction(self._stream.time_base), self.rate)
-        self._options = options
-        self._count = 0
+        if isinstance(location, Path) and is_pattern(location):
+            from eyestream.producers.decode.image_sequence import ImageSequence  # Needs Pillow.
+
+            self._source: VideoFile | ImageSequence = ImageSequence(location)
+        else:
+            self._source = VideoFile(location, options, threads)
+        source, self._options = self._source, options
+        self.pixel_aspect = source.pixel_aspect
+        given = options.rate and Fraction(options.rate).limit_denominator(1_000_000)
+        # Frames a second: nominal where there are timestamps, and otherwise the one in use.
+        self.rate = source.rate if source.has_timestamps else given or source.rate or DEFAULT_RATE
+        self._fallback_rate = given or source.rate or DEFAULT_RATE
+        # Without timing, a frame's time follows from its number, or an image's from its file's.
+        self._by_number = isinstance(source, VideoFile) and self.rate is not source.rate
+        by_rate = self._by_number or not isinstance(source, VideoFile)
+        self._time_base = 1 / self._fallback_rate if by_rate else source.time_base
+        self._clock = FileClock(self._time_base, self._fallback_rate)
+        self._frames: Generator[Decoded, None, None] | None = None
+        self._head: _Head | None = None
+        self._next_number = 0
         self._damaged_at: int | None = None
-        self._cut_short = ""
 
     def close(self) -> None:
-        # A decoder's thread takes the interpreter lock to log, and closing holds it: drain first.
-        self._decode(None)
-        self._stack.close()
+        if self._frames:
+            self._frames.close()
+        self._source.close()
 
     def expected_frames(self) -> int:
-        """By the header, so only for the progress bar. 0 if unknown."""
-        options = self._options
-        seconds = (self._container.duration or 0) / MICROSECONDS
-        frames = self._stream.frames or seconds * (self.rate or 0)
+        """Between the options' start and end. By the header, so only for progress; 0 if unknown."""
+        options, source = self._options, self._source
+        frames = source.listed_frames or source.seconds * (self.rate or 0)
+        seconds = source.seconds if source.has_timestamps else frames / self._fallback_rate
         wanted = min(options.end or seconds, seconds) - options.start
         return max(0, round(frames * wanted / seconds)) if seconds > 0 else round(frames)
 
     @property
     def problem(self) -> str:
-        """What has been found wrong so far."""
-        if self._cut_short:
-            return f"{self._cut_short} after {self._count} frames"
-        if self._damaged_at is not None:
-            return f"damaged near frame {self._damaged_at}; {self._count} frames could be read"
-        return ""
+        """What the last `read` has found wrong so far, in the part that it decoded."""
+        if self._source.cut_short:
+            return f"{self._source.cut_short} after {self._next_number} frames"
+        return "" if self._damaged_at is None else f"damaged near frame {self._damaged_at}"
 
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how it was read, though nothing failed."""
+        source, given, notes = self._source, self._options.rate, list(self._source.notes)
+        at_rate = f"{float(self._fallback_rate):g} frames a second"
+        if self._clock.stuck:
+            notes.append(f"its timestamps stand still, so times go on at {at_rate}")
+        elif source.has_timestamps and given:
+            notes.append("it has timestamps of its own, so --rate was not used")
+        elif not (source.has_timestamps or source.rate or given):
+            notes.append(f"it has no timing, so {at_rate} were assumed: give --rate to change that")
+        return notes
+
+    def read(
+        self,
+        number: int = 0,
+        time: int = 0,
+        keyframe: Keyframe | None = None,
+        waiting: Callable[[], object] | None = None,
+    ) -> Iterator[Decoded]:
+        """The frames in display order, with the numbers, times and pixels of a whole run.
+
+        It seeks where that is exact, and otherwise decodes from the start. A second call ends the
+        iterator of the first.
+
+        Args:
+            number: No frame with a lower number is given.
+            time: Nor one before this many microseconds.
+            keyframe: One from `keyframes` that lies before them, which saves looking for it.
+            waiting: Called often while frames and packets are passed over. It may raise.
+        """
+        if self._frames:
+            self._frames.close()
+        self._frames = self._read(number, time, keyframe, waiting or _nothing)
+        return self._frames
+
+    def keyframes(self, waiting: Callable[[], object] | None = None) -> tuple[list[Keyframe], int]:
+        """The places after frame 0 from which `read` can start, and the file's frames.
+
+        MP4 and MOV list them, and other files are read once without decoding. The list is empty
+        if the file cannot be sought. Call this before `read`, whose iterator it ends.
+        """
+        if self._frames:
+            self._frames.close()
+        if not (head := self._find_head()):
+            return [], 0
+        with closing(self._entries(waiting or _nothing)) as entries:
+            index = self._index(head, entries)
+            return list(index.keyframes(count_all=True)), index.frames
+
+    def _read(
+        self, number: int, time: int, keyframe: Keyframe | None, waiting: Callable[[], object]
+    ) -> Generator[Decoded, None, None]:
+        def is_early(decoded: Decoded) -> bool:
+            return decoded.number < number or decoded.time < time
+
+        frames = None
+        if (number or time) and (head := self._find_head()):
+            for start in self._starts(head, number, time, keyframe, waiting):
+                frames = self._from_keyframe(head, start)
+                first = next(frames, None)
+                # Frames before the first are unknown, so none of them may have been wanted.
+                if first and (first.number <= number or first.time <= time):
+                    break
+                frames.close()
+                frames = None
+        with closing(frames or self._from_start()) as rest:
+            for decoded in chain([first] if frames and first else [], rest):
+                if is_early(decoded):
+                    waiting()
+                else:
+                    yield decoded
+
+    def _starts(
+        self,
+        head: _Head,
+        number: int,
+        time: int,
+        given: Keyframe | None,
+        waiting: Callable[[], object],
+    ) -> Iterator[Keyframe]:
+        """Keyframes before the wanted frame, the nearest first."""
+        time_base = self._time_base.as_integer_ratio()
+
+        def is_before(keyframe: Keyframe) -> bool:
+            ticks = keyframe.number if self._by_number else keyframe.timestamp - head.pts
+            return keyframe.number <= number or microseconds(ticks, time_base) <= time
+
+        if given and is_before(given):
+            yield given
+        with closing(self._entries(waiting)) as entries:
+            keyframes = self._index(head, entries).keyframes(count_all=False)
+            nearest = deque(takewhile(is_before, keyframes), maxlen=SEEK_TRIES)
+        yield from (keyframe for keyframe in reversed(nearest) if keyframe != given)
+
+    def _entries(self, waiting: Callable[[], object]) -> Generator[Entry, None, None]:
+        with closing(self._source.entries()) as entries:
+            for count, entry in enumerate(entries):
+                if not count % PACKETS_PER_CALL:
+                    waiting()
+                yield entry
+
+    def _index(self, head: _Head, entries: Iterator[Entry]) -> Index:
+        shortest_step = float(SHORTEST_STEP / self._source.time_base / MICROSECONDS)
+        return Index(entries, unnumbered=head.unnumbered, shortest_step=shortest_step)
+
+    def _find_head(self) -> _Head | None:
+        """Decode the first frame. None if the file cannot be sought."""
+        source = self._source
+        if self._head or not source.can_seek:
+            return self._head
+        stamps: list[int | None] = []
+
+        def noted(packets: Iterator[Any]) -> Iterator[Any]:
+            for packet in packets:
+                stamps.extend([] if packet.is_discard else [packet.pts])
+                yield packet
+
+        with closing(source.packets()) as demuxed:
+            packets = noted(demuxed)
+            first = next((pts for pts, frame in self._in_order(packets) if frame), None)
+            # Frames that are shown before a keyframe may be stored after it.
+            for _ in zip(range(REORDERING), packets, strict=False):
+                pass
+        if first is not None and None not in stamps and source.can_seek:
+            self._head = _Head(first, unnumbered=sum((stamp or 0) < first for stamp in stamps))
+        return self._head
+
+    def _from_start(self) -> Generator[Decoded, None, None]:
+        self._restart(number=0, origin=None)
+        previous, first_pts = None, inf
+        with closing(self._source.packets()) as packets:
+            for pts, frame in self._in_order(packets):
+                if frame and not previous:
+                    first_pts = pts or 0
+                # A stream may start between keyframes. What cannot be shown there is not damage.
+                if frame or (pts or 0) >= first_pts:
+                    previous = frame or previous
+                    yield self._numbered(pts, previous, lost=not frame)
+
+    def _from_keyframe(self, head: _Head, start: Keyframe) -> Generator[Decoded, None, None]:
+        """The frames from the first that is sure to be right; none if `start` is no true keyframe.
+
+        In an open GOP, frames that are stored after the keyframe are shown before it. They need
+        earlier frames, so they are only counted.
+        """
+        origin = (
+            0 if self._by_number else microseconds(head.pts, self._time_base.as_integer_ratio())
+        )
+        with closing(self._source.packets(start)) as packets:
+            ahead = [packet for _, packet in zip(range(REORDERING + 1), packets, strict=False)]
+            stamps = [packet.pts for packet in ahead]
+            if not ahead or None in stamps:
+                return
+            # Timestamps in decoding order do not show how many frames are shown first.
+            unsure = self._source.has_b_frames and stamps == sorted(stamps)
+            self._restart(start.number, origin)
+            previous, sure = None, False
+            for pts, frame in self._in_order(chain(ahead, packets)):
+                passed = self._next_number - start.number
+                if frame and not previous and frame.pts == stamps[0]:
+                    if frame.is_corrupt or not frame.key_frame or frame.pict_type != PictureType.I:
+                        return
+                    previous = frame
+                if not previous and passed > REORDERING:
+                    return
+                previous = previous and (frame or previous)
+                if not sure and previous and passed >= unsure * REORDERING:
+                    sure, self._damaged_at = True, None
+                if sure:
+                    yield self._numbered(pts, previous, lost=not frame)
+                else:
+                    self._next_number += 1
+
+    def _restart(self, number: int, origin: int | None) -> None:
+        self._clock = FileClock(self._time_base, self._fallback_rate, origin)
+        self._next_number, self._damaged_at = number, None
+
+    def _in_order(
+        self, packets: Iterator[Any]
+    ) -> Iterator[tuple[int | None, av.VideoFrame | None]]:
+        source, damaged = self._source, False
+        order = DisplayOrder(source.has_b_frames, decoding_order=source.in_decoding_order)
+        for packet in chain(packets, [None]):
+            if packet is not None and not packet.is_discard:
+                order.expect(packet.pts, packet.is_keyframe, source.holds_frame(packet))
+            frames = source.decode(packet)
+            if source.damaged:
+                damaged = True
+                self._note_damage()
+            for frame in frames:
+                order.add(frame, after_damage=damaged)
+            if frames or packet is None:
+                yield from order.ready(ended=packet is None)
+
+    def _numbered(self, pts: int | None, frame: Any, lost: bool) -> Decoded:
+        if lost or frame.is_corrupt:
+            self._note_damage()
+        number = self._next_number
+        self._next_number += 1
+        time = (
+            self._clock.time(number) if self._by_number else self._clock.time(pts, frame.duration)
+        )
+        return Decoded(number, time, frame, lost)
+
+    def _note_damage(self) -> None:
+        self._source.damaged = False
+        if self._damaged_at is None:
+            self._damaged_at = self._next_number
+
+    # The calls that `read` and `keyframes` replace.
     @property
     def origin(self) -> int | None:
         return self._clock.origin
 
     def index(self) -> tuple[list[Keyframe], int]:
-        """The keyframes and the number of frames, where the file lists its packets as MP4 does."""
-        keyframes, shown = [], 0
-        for packet, entry in enumerate(self._stream.index_entries if self._mp4 else ()):
-            if not entry.is_discard:
-                if entry.is_keyframe:
-                    keyframes.append(Keyframe(shown, packet, entry.timestamp, entry.pos))
-                shown += 1
-        return keyframes, shown
+        return self.keyframes()
 
     def frames(self, start: Keyframe | None = None, origin: int | None = None) -> Iterator[Decoded]:
-        """Each frame in display order. From a keyframe, the numbers are only the index's word."""
-        self._clock.origin = origin if start else None
-        packets, from_pts = self._packets(start), None
         if start:
-            # Frames stored after a keyframe but shown before it need the frames before it.
-            head = [next(packets)]
-            while head[-1] is not None and head[-1].pts <= head[0].pts:
-                head.append(next(packets))
-            if head[0] is None:
-                return
-            self._count, from_pts = start.number + len(head) - 2, head[0].pts
-            packets = chain(head, packets)
-        for pts, frame in self._stamped(packets):
-            if from_pts is not None and pts is not None and pts < from_pts:
-                continue
-            if frame.is_corrupt:
-                self._note_damage()
-            self._count += 1
-            yield Decoded(self._count - 1, self._clock.time(pts, frame.duration), frame)
+            head = self._find_head()
+            return self._from_keyframe(head, start) if head else iter(())
+        whole = (decoded for decoded in self.read() if not decoded.lost)
+        return (decoded._replace(number=number) for number, decoded in enumerate(whole))
 
-    def _stamped(self, packets: Iterator[Any]) -> Iterator[tuple[int | None, av.VideoFrame]]:
-        """Frames with their timestamps.
 
-        AVI, and files made from raw streams, stamp packets in decoding order. Where frames are
-        reordered though the packets' stamps only rise, the stamps are sorted back.
-        """
-        held: deque[av.VideoFrame] = deque()
-        stamps: list[int] = []
-        sorting, last = bool(self._stream.codec_context.has_b_frames), -inf
-        for packet in packets:
-            if packet is not None and sorting:
-                sorting = packet.pts is not None and packet.pts > last
-                last = packet.pts
-            for frame in self._decode(packet):
-                if frame.pts is not None and (sorting or held):
-                    held.append(frame)
-                    heappush(stamps, frame.pts)
-                else:
-                    while held:
-                        yield heappop(stamps), held.popleft()
-                    yield frame.pts, frame
-            while len(held) > (REORDERING if sorting and packet is not None else 0):
-                yield heappop(stamps), held.popleft()
-            if self._log:
-                self._read_log()
-
-    def _packets(self, start: Keyframe | None) -> Iterator[Any]:
-        count, position, last_dts, broken = start.packet if start else 0, 0, None, list[int]()
-        try:
-            packets: Iterator[Any] = self._container.demux(self._stream)
-            if start:
-                self._container.seek(start.timestamp, stream=self._stream)
-                packets = dropwhile(lambda packet: packet.pos != start.position, packets)
-            for packet in packets:
-                if not packet.size:
-                    continue
-                count += 1
-                if packet.is_corrupt:
-                    broken.append(count)
-                if packet.dts is not None and last_dts is not None and packet.dts < last_dts:
-                    # Two transport streams joined end to end look like lost packets at the seam.
-                    broken = [at for at in broken if at < count - SEAM]
-                if broken and broken[0] < count - SEAM:
-                    self._note_damage()
-                    broken.clear()
-                position, last_dts = packet.pos or position, packet.dts
-                yield packet
-        except (av.FFmpegError, OSError) as error:
-            self._cut_short = f"reading failed ({cause_of(error)})"
-        else:
-            indexed = len(self._stream.index_entries) if self._mp4 or self._kind == "avi" else 0
-            early = self._path and ends_early(self._path, self._kind, position)
-            if broken or count < indexed or early:
-                self._cut_short = "the file is cut short"
-        yield None
-
-    def _decode(self, packet: Any) -> list[av.VideoFrame]:
-        while True:
-            try:
-                return self._stream.codec_context.decode(packet)
-            except av.error.EOFError:
-                return []
-            except av.FFmpegError:
-                self._note_damage()
-                if packet is not None:  # In draining, more frames may follow one that failed.
-                    return []
-
-    def _note_damage(self) -> None:
-        if self._damaged_at is None:
-            self._damaged_at = self._count
-
-    def _read_log(self) -> None:
-        while self._log:
-            _, speaker, line = self._log.pop()
-            # A browser's recording has no duration, and often just stops in the middle of a block.
-            if _CUT_SHORT.search(line):
-                if self._container.duration:
-                    self._cut_short = "the file is cut short"
-            # MP4's demuxer also complains of harmless headers, and its index shows what is lost.
-            elif _DAMAGED.search(line) or (speaker == self._kind and not self._mp4):
-                self._note_damage()
+def _nothing() -> None:
+    pass

@@ -34,6 +34,15 @@ def list_images(folder: str | PathLike[str]) -> list[Path]:
 
 def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
     """An image as (height, width) grey, upright, with white behind what is transparent."""
+    return _read(path, "L")
+
+
+def read_colour_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
+    """The same as (height, width, 3) RGB."""
+    return _read(path, "RGB")
+
+
+def _read(path: str | PathLike[str], mode: str) -> NDArray[np.uint8]:
     too_large = f"larger than the limit of {MAX_SIDE} pixels a side; reduce it"
     try:
         # Pillow warns of odd metadata, and of sizes that are refused here anyway.
@@ -45,7 +54,7 @@ def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
             if max(image.size) > MAX_SIDE:
                 raise InputError(f"{path}: {image.width}x{image.height} is {too_large}")
             ImageOps.exif_transpose(image, in_place=True)
-            return _grey(image)
+            return np.array(_flattened(image).convert(mode))
     except Image.DecompressionBombError:
         raise InputError(f"{path}: {too_large}") from None
     except UnidentifiedImageError:
@@ -55,13 +64,14 @@ def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
         raise InputError(f"{path}: {cause}") from None
 
 
-def _grey(image: Image.Image) -> NDArray[np.uint8]:
+def _flattened(image: Image.Image) -> Image.Image:
+    """The image with eight bits a channel and no transparency."""
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
         deep = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
         peak = float(deep.max())
         white = next((white for white in WHITES if peak <= white), peak)
-        return np.asarray(np.rint(deep * (255 / white)), np.uint8)
+        return Image.fromarray(np.asarray(np.rint(deep * (255 / white)), np.uint8))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return np.array(image.convert("L"))
+    return image
