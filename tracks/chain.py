@@ -66,9 +66,19 @@ class Chain:
             self.events += self._finder.add(frame)
         return frame
 
+    def replay(self, frame: Frame) -> None:
+        """Take in a finished frame that was written after this chain's state was saved."""
+        ids = [face.id + 1 for face in frame.faces]
+        self._identities.next_id = max([self._identities.next_id, *ids])
+        if self._finder:
+            self.events += self._finder.add(frame)
+
     def interrupt(self) -> None:
-        """The source had an outage, or has ended. No id or event lasts past this point."""
+        """The source had an outage, which no id outlasts. Its events end as their faces go."""
         self._identities = Identities(next_id=self._identities.next_id)
         self._smoother = Smoother()
+
+    def finish(self) -> None:
+        """The source has ended, and so do its events."""
         if self._finder:
             self.events += self._finder.finish()
