@@ -1,9 +1,9 @@
 """Both papers' tables beside eyestream's, as Markdown. docs/papers.md explains them.
 
-    python benchmarks/papers.py DATA [ipd] [bayes] [speed] [tracking]
+    python benchmarks/papers.py DATA [bundled] [speed] [video] [training] [folds]
 
-DATA holds the datasets bioid, lfpw, muct and fairface, and for `tracking` the folders videos and
-reference. Times are one thread's CPU time.
+DATA holds the datasets bioid and lfpw; for `video`, the folders videos and reference; and for
+`training`, the datasets muct, fairface, congress and pexels. Times are one thread's CPU time.
 """
 
 import os
@@ -17,30 +17,31 @@ import time
 from functools import cache
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
+from footage import load_clip
+from measures import within
+from rig.measure import table
 
+from eyestream import Tracker, locate
 from eyestream.shared.errors import EyestreamError
-from eyestream.shared.options import Options
-from eyestream.tracks.schema import Eye
-from eyestream.training.datasets import Sample, load_dataset
-from eyestream.training.evaluation import LIMITS, Outcome, accuracy, by_eye
+from eyestream.training.datasets import load_dataset
+from eyestream.training.evaluation import LIMITS, accuracy, by_eye
 from eyestream.training.papers.face_crops import crop_faces
-from eyestream.training.papers.ipd import BAGS, fit_ipd
+from eyestream.training.papers.ipd import BAGS, fit_locator
 from eyestream.vision.ipd import Ensemble
 from eyestream.vision.model_file import read_model
 from eyestream.vision.models import load_model
-from eyestream.vision.papers.face_crop import crop_face, find_boxes, to_crop
-from eyestream.vision.papers.illumination import normalise
+from eyestream.vision.papers.face_crop import find_boxes
 from eyestream.vision.papers.ipd_model import IpdLocator
-from eyestream.vision.tracking import track_run
 
 FOLDS = 10
 SETS = ("bioid", "lfpw")
-TRAINED_ON = {"ipd": ("muct",), "bayes": ("muct", "fairface")}
-CLIPS = ("webcam_smile", "grid_bbaf2n", "dms_blinks")
-RUN_FRAMES = 32  # As the producer cuts clips of this size.
+METHODS = ("ipd", "bayes")
+TRAINED_ON = ("muct", "fairface", "congress", "pexels")
+CLIPS = ("webcam_smile", "dms_blinks", "dms_head_turns", "presenter_1080p_hevc")
+# Eye distances, as fractions of the short side: 1/20, and 18 pixels at 1080p.
+SMALLEST, SMALLER = 0.05, 18 / 1080
 OPEN = 0.25  # The reference's lid gap over eye width, above which an eye is open.
 
 # The Bagging IPD paper's Tables I and II: BioID right and left, then LFPW right and left.
@@ -58,38 +59,11 @@ TABLE_2 = {
 }
 
 
-def table(title, header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n")
-    sys.stdout.flush()
-
-
 @cache
 def faces(folder):
     """The crops of the faces that are found, and how many are labelled."""
     samples = load_dataset(folder)
-    return crop_faces(samples, blind=True), len(samples)
-
-
-@cache
-def trained(data, method):
-    """Run `eyestream train`: the model, and the process's use of resources."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model")
-        datasets = [str(data / name) for name in TRAINED_ON[method]]
-        command = ["-m", "eyestream", "train", *datasets, "--method", method, "-o", str(path)]
-        child = os.posix_spawn(sys.executable, [sys.executable, *command], os.environ)
-        _, status, usage = os.wait4(child, 0)
-        if status:
-            sys.exit(f"training the {method} model failed")
-        return load_model(read_model(path)), usage
-
-
-def errors(locator, crops):
-    """(n, 2) errors in eye distances. Boxes are square, so those in the crop are the image's."""
-    points = np.array([[eye[:2] for eye in locator.locate(crop)] for crop in crops.images])
-    distances = np.linalg.norm(crops.eyes[:, 0] - crops.eyes[:, 1], axis=1, keepdims=True)
-    return np.linalg.norm(points - crops.eyes, axis=2) / distances
+    return crop_faces(samples, as_locate=True), len(samples)
 
 
 def first(locator, bags):
@@ -100,17 +74,18 @@ def first(locator, bags):
 
 def cross_validate(crops):
     """Each fold's errors by ensemble size, training on one tenth and testing on the other nine."""
-    fold_of = np.random.default_rng(0).permutation(len(crops)) % FOLDS
+    seeded = np.random.default_rng
+    fold_of = seeded(0).permutation(len(crops)) % FOLDS
     results = {key: [] for key in ("Balanced", "Reversed", *TABLE_2)}
     for fold in range(FOLDS):
         print(f"fold {fold + 1} of {FOLDS}", file=sys.stderr)
-        training, test = crops[fold_of == fold].without_strays(), crops[fold_of != fold]
-        largest = fit_ipd(training, fold, bags=max(TABLE_2))
+        training, test = crops[fold_of == fold].without_outliers(), crops[fold_of != fold]
+        largest = fit_locator(training, seeded(fold), bags=max(TABLE_2))
         for bags in TABLE_2:
-            results[bags].append(errors(first(largest, bags), test))
-        results["Balanced"].append(errors(fit_ipd(training, fold, balanced=True), test))
-        reverse = fit_ipd(test.without_strays(), fold, balanced=True)
-        results["Reversed"].append(errors(reverse, crops[fold_of == fold]))
+            results[bags].append(test.errors(first(largest, bags)))
+        results["Balanced"].append(test.errors(fit_locator(training, seeded(fold), balanced=True)))
+        reverse = fit_locator(test.without_outliers(), seeded(fold), balanced=True)
+        results["Reversed"].append(crops[fold_of == fold].errors(reverse))
     return results | {"Unbalanced": results[BAGS]}
 
 
@@ -123,7 +98,8 @@ def worse_eye(values, limits, share=1.0):
     return [f"{share * accuracy(values.max(1), limit):.2f}" for limit in limits]
 
 
-def ipd(data):
+def folds(data):
+    """The Bagging IPD paper's own experiments, with no augmentation."""
     found = {name: faces(data / name) for name in SETS}
     shares = {name: len(crops) / total for name, (crops, total) in found.items()}
     rows = [(n, total, len(crops), f"{100 * shares[n]:.1f}") for n, (crops, total) in found.items()]
@@ -147,27 +123,31 @@ def ipd(data):
         for label, share in (("faces found only", 1), ("missed faces counted", shares[name])):
             cells = (spread(results[name][BAGS], "worse", limit, share) for limit in limits)
             rows.append((f"{name}, {label}", *cells))
-    unseen = errors(trained(data, "ipd")[0].locator, found["bioid"][0])
-    rows.append(("bioid, faces found only, trained on muct", *worse_eye(unseen, limits)))
     table("Table IV: the worse eye", ("", *(f"e <= {limit}" for limit in limits)), rows)
 
 
-def bayes(data):
-    locator = trained(data, "bayes")[0].locator
-    print(f"\ntheta {locator.theta:.2f}, tau {locator.tau:.2f}, sigma {locator.sigma}")
-    rows = [("BioID, paper", "", "", "", "95.20", "97.63")]
+def bundled(data):
+    """The bundled models, on people and cameras that they never saw."""
+    ipd, bayes = (load_model(read_model(method)).locator for method in METHODS)
+    print(f"\ntheta {bayes.theta:.2f}, tau {bayes.tau:.2f}, sigma {bayes.sigma}")
+    rows = []
     for name in SETS:
         crops, total = faces(data / name)
-        full, plain = errors(locator, crops), errors(locator._replace(arbitration=False), crops)
-        guessed = [[not eye.confidence for eye in locator.locate(crop)] for crop in crops.images]
+        errors = {"ipd": crops.errors(ipd), "bayes": crops.errors(bayes)}
+        for method, values in errors.items():
+            rows += [
+                (f"{name}, {method}, faces found only", *worse_eye(values, LIMITS)),
+                ("... missed faces counted", *worse_eye(values, LIMITS, len(crops) / total)),
+            ]
+        guessed = [[not eye.confidence for eye in bayes.locate(crop)] for crop in crops.images]
+        strict = np.where(guessed, np.inf, errors["bayes"])
+        plain = crops.errors(bayes._replace(arbitration=False))
         rows += [
-            (f"{name}, faces found only", *worse_eye(full, LIMITS)),
-            ("... without arbitration", *worse_eye(plain, LIMITS)),
-            ("... guesses as failures", *worse_eye(np.where(guessed, np.inf, full), LIMITS)),
-            (f"{name}, missed faces counted", *worse_eye(full, LIMITS, len(crops) / total)),
+            ("... faces found only, guesses as failures", *worse_eye(strict, LIMITS)),
+            ("... faces found only, without arbitration", *worse_eye(plain, LIMITS)),
         ]
-        print(f"{name}: arbitration moved {(full != plain).sum()} of {full.size} eyes")
-    table("The Bayesian locator: the worse eye", ("", *(f"e <= {e}" for e in LIMITS)), rows)
+        print(f"{name}: arbitration moved {(errors['bayes'] != plain).sum()} of {plain.size} eyes")
+    table("The bundled models: the worse eye", ("", *(f"e <= {e}" for e in LIMITS)), rows)
 
 
 def seconds(function, cases):
@@ -181,65 +161,56 @@ def seconds(function, cases):
 
 def speed(data):
     images = [sample.image() for sample in load_dataset(data / "bioid")[::3]]
-    searches = [(image, Options().smallest_face(min(image.shape))) for image in images]
+    searches = [(image, SMALLEST * min(image.shape)) for image in images]
     boxes = [(image, box) for image, smallest in searches for box in find_boxes(image, smallest)]
-    times = {method: seconds(trained(data, method)[0].locate, boxes) for method in TRAINED_ON}
+    times = {method: seconds(load_model(read_model(method)).locate, boxes) for method in METHODS}
     times["Viola-Jones, a whole image"] = seconds(find_boxes, searches)
     rows = [(name, f"{1000 * time:.3f}", f"{1 / time:.0f}") for name, time in times.items()]
     table("Table V: a BioID face after detection", ("", "ms", "Per second"), rows)
+
+
+def training(data):
+    """Run the commands that made the bundled models, and compare the bytes."""
     rows = []
-    for method, names in TRAINED_ON.items():
-        usage = trained(data, method)[1]
+    for method in METHODS:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model")
+            datasets = [str(data / name) for name in TRAINED_ON]
+            command = ["train", *datasets, "--method", method, "--seed", "0", "-o", str(path)]
+            python = sys.executable
+            child = os.posix_spawn(python, [python, "-m", "eyestream", *command], os.environ)
+            _, status, usage = os.wait4(child, 0)
+            if status:
+                sys.exit(f"training the {method} model failed")
+            same = path.read_bytes() == read_model(method)
         megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        cpu = usage.ru_utime + usage.ru_stime
-        rows.append((method, ", ".join(names), f"{cpu:.0f}", f"{megabytes:.0f}"))
-    table("eyestream train", ("Method", "Datasets", "CPU seconds", "Peak MB"), rows)
+        rows.append((method, f"{usage.ru_utime + usage.ru_stime:.0f}", f"{megabytes:.0f}", same))
+    table("eyestream train", ("Method", "CPU seconds", "Peak MB", "The bundled bytes"), rows)
 
 
-def track(model, frames, options):
-    """Each frame's faces, found in runs that overlap by a frame, as a worker finds them."""
-    starts = range(0, len(frames), RUN_FRAMES)
-    runs = ((frames[max(start - 1, 0) : start + RUN_FRAMES], min(start, 1)) for start in starts)
-    return [seen.faces for run, lead in runs for seen in track_run(model, run, lead, options)]
-
-
-def within_iris(found, reference):
-    """The percentage of the reference's open-eyed frames with both eyes within 0.10 of it."""
-    worst = []
-    for frame, lx, ly, rx, ry, *aspects in reference:
-        if min(aspects) > OPEN:
-            sample = Sample(Path(), (lx, ly), (rx, ry))
-            worst.append(max(Outcome(sample, next(iter(found[int(frame)]), None)).errors))
-    return f"{accuracy(np.array(worst), 0.1):.1f}"
-
-
-def tracking(data):
-    model = trained(data, "ipd")[0]
-    left, right = model.locator
+def video(data):
+    """`Tracker` on decoded frames: its CPU time, and its agreement with the reference."""
     rows = []
     for name in CLIPS:
-        with av.open(next(data.glob(f"videos/{name}.*"))) as video:
-            frames = np.array([frame.to_ndarray(format="gray") for frame in video.decode(video=0)])
-        reference = np.genfromtxt(data / f"reference/{name}.csv", delimiter=",", skip_header=1)
-        found, detected = (track(model, frames, Options(reuse=reuse)) for reuse in (True, False))
-        tracked = np.mean([face.status == "tracked" for faces in found for face in faces])
-        searches = [
-            (
-                normalise(crop_face(image, face.box)),
-                *(Eye(*to_crop(face.box, *e[:2])) for e in face[:2]),
-            )
-            for image, faces in zip(frames[1:], found, strict=False)
-            for face in faces
-        ]
-        search = seconds(lambda f, a, b: (left.follow(f, a), right.follow(f, b)), 20 * searches)
-        scores = within_iris(found, reference), within_iris(detected, reference)
-        rows.append((name, *scores, f"{100 * tracked:.1f}", f"{1e6 * search:.0f}"))
-    header = ("Clip", "With reuse", "Detecting every frame", "% tracked", "Search, µs")
-    table("IPD in video: % of open-eyed frames with e <= 0.10", header, rows)
+        clip = load_clip(data, name)
+        open_eyes = np.where(clip.aspects.min(1, keepdims=True) > OPEN, clip.eyes, np.nan)
+        frames = [(frame,) for frame in clip.frames]
+        height = clip.frames.shape[1]
+        for method in METHODS:
+            tracker = Tracker(model=method, min_eye_distance=SMALLEST)
+            tracked = [tracker.update(frame) for frame in clip.frames]
+            afresh = [locate(f, model=method, min_eye_distance=SMALLEST) for f in clip.frames]
+            scores = (f"{within(found, open_eyes):.1f}" for found in (tracked, afresh))
+            sizes = (SMALLEST, SMALLER) if height == 1080 else (SMALLEST,)
+            trackers = (Tracker(model=method, min_eye_distance=size) for size in sizes)
+            times = ", ".join(f"{1000 * seconds(each.update, frames):.1f}" for each in trackers)
+            rows.append((f"{name}, {height}p", method, times, *scores))
+    header = ("Clip", "Model", "ms a frame", "% with reuse", "% detecting every frame")
+    table("Open-eyed frames with e <= 0.10; at 1080p, also timed for 18 pixels", header, rows)
 
 
 def main():
-    parts = {part.__name__: part for part in (ipd, bayes, speed, tracking)}
+    parts = {part.__name__: part for part in (bundled, speed, video, training, folds)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path, help="the folder that holds the datasets")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

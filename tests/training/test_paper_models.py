@@ -14,19 +14,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from rig import processes
 from typer.testing import CliRunner
 
 from eyestream.cli import app
 from eyestream.shared.errors import EyestreamError, InputError, UsageError
 from eyestream.shared.options import Options
-from eyestream.tracks.reading import read_frames
 from eyestream.tracks.schema import Box, Eye, Face
 from eyestream.training.datasets import Sample, load_dataset
 from eyestream.training.evaluation import Outcome, summarise
 from eyestream.training.papers.bayes import fit_bayes, split_people
 from eyestream.training.papers.face_crops import FaceCrops, crop_faces, labelled_box
-from eyestream.training.papers.ipd import fit_ipd
+from eyestream.training.papers.ipd import fit_locator
 from eyestream.training.pictures import worst_cases
 from eyestream.vision.model_file import ModelFile
 from eyestream.vision.models import load_model
@@ -79,18 +77,6 @@ def model_file(request, dataset):
 @pytest.fixture(scope="module")
 def model(model_file):
     return load_model(model_file.read_bytes())
-
-
-def test_a_worker_takes_a_jobs_model_from_redis(service, model_file):
-    service.start("work")
-    service.collect()
-    options = (EXAMPLES / "sample.mp4", "--model", model_file, "--end", 1.2)
-    assert service.run("produce", *options).returncode == 0
-    track = service.folder / "sample.csv"
-    assert track.read_text() == processes.run("track", *options).stdout
-    found = list(read_frames(track))
-    assert [face.left.state for frame in found for face in frame.faces] == [None] * 36
-    assert max(worse_error(frame.faces[0], frame.frame) for frame in found) < 0.1
 
 
 def test_the_cascade_finds_what_opencv_finds(frames):
@@ -221,14 +207,14 @@ def test_an_output_that_cannot_be_a_file_is_refused(dataset, tmp_path):
             run("train", dataset, "--method", "ipd", "-o", tmp_path / name, "--overwrite")
 
 
-def test_held_out_people_are_not_fitted_on_and_strays_are_dropped():
+def test_held_out_people_are_not_fitted_on_and_outliers_are_dropped():
     eyes = np.tile([[68.0, 39], [32, 39]], (50, 1, 1))
     eyes[7, 0] += 20
     faces = FaceCrops(np.zeros((50, CROP, CROP), np.uint8), eyes, (np.arange(50) % 10).astype(str))
     fitting, held_out = split_people(faces, np.random.default_rng(0))
     assert (len(fitting), len(held_out)) == (40, 10)
     assert not set(fitting.people) & set(held_out.people)
-    assert len(faces.without_strays()) == 49
+    assert len(faces.without_outliers()) == 49
 
 
 def test_accuracy_on_bioid_keeps_to_its_baseline(data):
@@ -237,10 +223,7 @@ def test_accuracy_on_bioid_keeps_to_its_baseline(data):
     test = crop_faces(samples[1::6])
     assert len(test) >= 0.95 * len(samples[1::6])
     others = load_dataset(data / "muct")[::16] + load_dataset(data / "fairface")[::16]
-    ipd = fit_ipd(crop_faces(samples[::10]).without_strays())
-    bayes = fit_bayes(crop_faces(others).without_strays())
+    ipd = fit_locator(crop_faces(samples[::10]).without_outliers(), np.random.default_rng(0))
+    bayes = fit_bayes(crop_faces(others).without_outliers())
     for locator, limit, baseline in ((ipd, 0.05, 0.86), (bayes, 0.14, 0.92)):
-        points = np.array([[eye[:2] for eye in locator.locate(crop)] for crop in test.images])
-        distances = np.linalg.norm(test.eyes[:, 0] - test.eyes[:, 1], axis=1)
-        errors = np.linalg.norm(points - test.eyes, axis=2).max(1) / distances
-        assert np.mean(errors <= limit) >= baseline
+        assert np.mean(test.errors(locator).max(1) <= limit) >= baseline

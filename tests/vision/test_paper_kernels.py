@@ -113,7 +113,7 @@ def test_features_are_the_normalised_bands_of_the_haar_transform(rng):
     cells = image[top : top + HEIGHT, left : left + WIDTH].reshape(HEIGHT // 2, 2, WIDTH // 2, 2)
     haar = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
     bands = np.einsum("ai,bj,yixj->bayx", haar, haar, cells).reshape(4, -1)
-    bands = (bands.T - bands.mean(1)) / np.sqrt(bands.var(1) + bayes.NOISE)
+    bands = (bands.T - bands.mean(1)) / np.sqrt(bands.var(1) + bayes.NOISE_VARIANCE)
     features = haar_features(image, np.array([[top, left]]))
     np.testing.assert_allclose(features[0], bands.T.ravel(), atol=1e-4)
 

@@ -12,7 +12,7 @@ from eyestream.training.papers.face_crops import FaceCrops
 from eyestream.vision.models import Luma
 from eyestream.vision.papers.arbitration import project
 from eyestream.vision.papers.bayes import FEATURES, Floats, Gaussian
-from eyestream.vision.papers.bayes_model import WINDOWS, BayesLocator, sides, window_features
+from eyestream.vision.papers.bayes_model import WINDOWS, BayesLocator, eye_views, window_features
 from eyestream.vision.papers.face_crop import CROP
 
 # Window pixels between the pupils at the scale that the eye class is learned at.
@@ -25,20 +25,20 @@ SAMPLES_PER_COMPONENT = 4
 NON_EYE_BEYOND = 0.25
 # Non-eyes drawn from each side of a face: at random, and then from its most eye-like windows.
 RANDOM_NON_EYES, HARD_NON_EYES, MOST_EYE_LIKE = 8, 12, 100
-# The part of the people that sets the thresholds, and the most faces that this needs.
+# The share of the people held out to set the thresholds, and the most of their faces used.
 HELD_OUT, MAX_HELD_OUT = 0.2, 1000
 # Candidates for the thresholds, as quantiles over held-out eyes.
 THETA_QUANTILES = (0.9, 0.97, 0.99, 1.0)
 TAU_QUANTILES = (0.0, 0.002, 0.005, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3)
 SIGMAS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
-# The thresholds are chosen for the paper's measure, and the projection for the pupil's.
-COARSE, FINE = 0.14, 0.05
+# Eye distances. The thresholds are tuned for the paper's error limit, the projection for a pupil's.
+THRESHOLD_ERROR, PROJECTION_ERROR = 0.14, 0.05
 # Features have unit variance, so this only keeps identical images from dividing by zero.
 MIN_VARIANCE = 1e-4
 
 
-class Side(NamedTuple):
-    """One eye's view of a face."""
+class EyeView(NamedTuple):
+    """A crop in which one labelled eye is on the image's left: see `eye_views`."""
 
     image: Luma
     eye: NDArray[np.float64]
@@ -83,7 +83,7 @@ class Moments:
 
 
 def split_people(faces: FaceCrops, rng: np.random.Generator) -> tuple[FaceCrops, FaceCrops]:
-    """Faces to fit on, and faces of other people. With too few people, merely other faces."""
+    """Faces to fit on, and faces of other people. With too few people, any other faces."""
     names, person = np.unique(faces.people, return_inverse=True)
     held = rng.permutation(len(names))[person] < HELD_OUT * len(names)
     if held.mean() > 2 * HELD_OUT:
@@ -91,12 +91,12 @@ def split_people(faces: FaceCrops, rng: np.random.Generator) -> tuple[FaceCrops,
     return faces[~held], faces[rng.permutation(np.flatnonzero(held))[:MAX_HELD_OUT]]
 
 
-def _sides(faces: FaceCrops) -> Iterator[Side]:
+def _labelled_views(faces: FaceCrops) -> Iterator[EyeView]:
     for crop, (left, right) in zip(faces.images, faces.eyes, strict=True):
         distance = float(np.linalg.norm(left - right))
-        mirrored, plain = sides(crop)
-        yield Side(mirrored, np.array([CROP - left[0], left[1]]), distance)
-        yield Side(plain, right, distance)
+        mirrored, plain = eye_views(crop)
+        yield EyeView(mirrored, np.array([CROP - left[0], left[1]]), distance)
+        yield EyeView(plain, right, distance)
 
 
 def fit_classes(
@@ -105,14 +105,14 @@ def fit_classes(
     """The eye class, and the class of the upper face's other windows."""
     advance = progress("Learning eyes and non-eyes", 4 * len(faces))
     eyes, non_eyes = Moments(), Moments()
-    for side in _sides(faces):
-        features = window_features(side.image)
-        eyes.add(features[[side.eye_window()]])
-        non_eyes.add(rng.choice(features[side.non_eye_windows()], RANDOM_NON_EYES))
+    for view in _labelled_views(faces):
+        features = window_features(view.image)
+        eyes.add(features[[view.eye_window()]])
+        non_eyes.add(rng.choice(features[view.non_eye_windows()], RANDOM_NON_EYES))
         advance()
     eye, non_eye = eyes.gaussian(), non_eyes.gaussian()
-    for side in _sides(faces):
-        features = window_features(side.image)[side.non_eye_windows()]
+    for view in _labelled_views(faces):
+        features = window_features(view.image)[view.non_eye_windows()]
         hardest = np.argsort(eye.distances(features) - non_eye.distances(features))[:MOST_EYE_LIKE]
         non_eyes.add(features[rng.choice(hardest, HARD_NON_EYES)])
         advance()
@@ -123,8 +123,8 @@ def tune(eye: Gaussian, non_eye: Gaussian, faces: FaceCrops, progress: Progress)
     """The thresholds, then the projection's width, that find most of these faces' eyes."""
     advance = progress("Setting thresholds", len(THETA_QUANTILES) * len(TAU_QUANTILES))
     untuned = BayesLocator(eye, non_eye, np.inf, -np.inf, SIGMAS[0], 1.0)
-    views = list(_sides(faces))
-    distances = [untuned.distances(side.image) for side in views]
+    views = list(_labelled_views(faces))
+    distances = [untuned.distances(view.image) for view in views]
     at_eyes = np.array(
         [np.array(d)[:, s.eye_window()] for s, d in zip(views, distances, strict=True)]
     )
@@ -136,8 +136,8 @@ def tune(eye: Gaussian, non_eye: Gaussian, faces: FaceCrops, progress: Progress)
         decisions = (locator.decide(*pair) for pair in distances)
         advance()
         return sum(
-            bool(count and side.errors(np.array([x, y])) < COARSE)
-            for side, (x, y, count) in zip(views, decisions, strict=True)
+            bool(count and view.errors(np.array([x, y])) < THRESHOLD_ERROR)
+            for view, (x, y, count) in zip(views, decisions, strict=True)
         )
 
     candidates = (untuned._replace(theta=theta, tau=tau) for theta, tau in product(thetas, taus))
@@ -146,8 +146,8 @@ def tune(eye: Gaussian, non_eye: Gaussian, faces: FaceCrops, progress: Progress)
 
     def projected_hits(sigma: float) -> int:
         return sum(
-            bool(side.errors(np.array(project(side.image, x, y, sigma))) <= FINE)
-            for side, (x, y, _) in zip(views, decisions, strict=True)
+            bool(view.errors(np.array(project(view.image, x, y, sigma))) <= PROJECTION_ERROR)
+            for view, (x, y, _) in zip(views, decisions, strict=True)
         )
 
     typical = max(float(np.median([count for _, _, count in decisions])), 1.0)

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from eyestream.shared.progress import Progress, silent
+from eyestream.training.papers.augmentation import augment
 from eyestream.training.papers.face_crops import FaceCrops
 from eyestream.vision.ipd import Ensemble, Floats, Roi
 from eyestream.vision.papers.illumination import normalise
@@ -22,10 +23,19 @@ BALANCED_NEGATIVES = 9
 MIN_VARIANCE = 1 / 12
 # Pixels. One person at one camera barely moves in the crop, and would leave no negatives to learn.
 MIN_RADIUS = 6.0
-# Of the mean variance: keeps the autocorrelation invertible, and is too small to regularise.
+# A fraction of the mean variance: enough to make the autocorrelation invertible, not to regularise.
 RIDGE = 1e-6
 # Blocks multiplied at a time: enough for BLAS's full speed, few enough to stay in the cache.
 CHUNK = 4096
+# Pixels from an eye's median place, beyond which a face is not learned from. The RoI reaches to the
+# furthest label, and on held-out people a wider one lost more eyes to brows than it gained.
+ROI_RADIUS = 8.0
+# The radius grows to keep this share of the faces, for people who turn and tilt their heads.
+ROI_SHARE = 0.95
+# Each round of mining draws this many altered copies of a face, up to a total that bounds the time.
+MINING_ROUNDS, COPIES, MAX_COPIES = 3, 3, 15_000
+# A copy joins the training set if an eye is missed by more eye distances than this.
+HARD_ERROR = 0.10
 
 
 def fit_roi(points: NDArray[Any], min_radius: float = 1.0) -> Roi:
@@ -126,16 +136,15 @@ def fit_ensemble(
     return Ensemble(filters, biases)
 
 
-def fit_ipd(
+def fit_locator(
     faces: FaceCrops,
-    seed: int = 0,
+    rng: np.random.Generator,
     progress: Progress = silent,
     *,
     bags: int = BAGS,
     balanced: bool = False,
 ) -> IpdLocator:
-    """The paper's method: a region of interest and an ensemble for each eye."""
-    rng = np.random.default_rng(seed)
+    """The paper's method on exactly these faces: an RoI and an ensemble for each eye."""
     advance = progress("Fitting detectors", 2 * bags)
     images = np.empty(faces.images.shape, np.float32)
     for index, crop in enumerate(faces.images):
@@ -150,3 +159,21 @@ def fit_ipd(
         typical = float(np.median([peak.response for peak in peaks]))
         detectors.append(EyeDetector(ensemble, roi, typical))
     return IpdLocator(*detectors)
+
+
+def fit_ipd(
+    faces: FaceCrops, seed: int = 0, progress: Progress = silent, *, bags: int = BAGS
+) -> IpdLocator:
+    """The paper's method on the faces and altered copies, with more of those that it gets wrong."""
+    rng = np.random.default_rng(seed)
+    advance = progress("Mining hard examples", MINING_ROUNDS)
+    training = faces + augment(faces, rng)
+    radius = max(ROI_RADIUS, float(np.quantile(training.displacements(), ROI_SHARE)))
+    training = training.without_outliers(radius)
+    for _ in range(MINING_ROUNDS):
+        locator = fit_locator(training, rng, bags=1)
+        drawn = rng.integers(len(faces), size=min(COPIES * len(faces), MAX_COPIES))
+        copies = augment(faces[drawn], rng).without_outliers(radius)
+        training += copies[copies.errors(locator).max(1) > HARD_ERROR]
+        advance()
+    return fit_locator(training, rng, progress, bags=bags)

@@ -8,26 +8,27 @@ from numpy.typing import NDArray
 from eyestream.vision.jit import kernel
 from eyestream.vision.papers.bayes import HEIGHT, WIDTH
 
-# The paper's best "size" and "threshold": pixels to a neighbourhood's edge, and windows within it.
+# The paper's best "size": pixels from a neighbourhood's centre to its edge.
 SPREAD = 4.0
-QUORUM = 4
-# A Gaussian holds next to nothing beyond this many deviations.
+# The paper's best "threshold": the accepted windows that a neighbourhood needs to be an eye.
+MIN_DETECTIONS = 4
+# Standard deviations beyond which the projection's Gaussian is negligible.
 GAUSSIAN_REACH = 2.5
-# Raised to this power, darkness leaves the iris standing out from the shadows around the eye.
+# Darkness is raised to this power, so that the iris outweighs the shadows around the eye.
 DARKNESS_POWER = 6
 
 
 def merge(windows: NDArray[Any]) -> NDArray[np.float64]:
-    """Collapse (n, 3) accepted windows, as centre x, y and scale, to (m, 4): those, and a count.
+    """Merge (n, 3) accepted windows (centre x, y, scale) into (m, 4) rows (x, y, scale, count).
 
-    Densest first, each neighbourhood with a quorum becomes its centroid and eliminates the
-    windows that overlap it. All the scales of the search are within one neighbourhood.
+    Densest first, each neighbourhood with MIN_DETECTIONS windows becomes their centroid, and
+    eliminates the windows that overlap it. A neighbourhood spans all the scales of the search.
     """
     return _merge(np.ascontiguousarray(windows, np.float64).reshape(-1, 3), WIDTH, HEIGHT)
 
 
 def arbitrate(merged: NDArray[np.float64]) -> tuple[float, float]:
-    """One side of a face has one eye, so several detections there give way to their centroid."""
+    """One side of a face has one eye, so several detections there become their centroid."""
     x, y = merged[:, :2].mean(0).tolist()
     return x, y
 
@@ -42,7 +43,7 @@ def _merge(windows: NDArray[np.float64], width: int, height: int) -> NDArray[np.
             count += (abs(x[j] - x[i]) <= SPREAD) & (abs(y[j] - y[i]) <= SPREAD)
         counts[i] = count
     merged, found = np.zeros((len(x), 4)), 0
-    while len(x) and counts.max() >= QUORUM:
+    while len(x) and counts.max() >= MIN_DETECTIONS:
         i = int(counts.argmax())
         point, count = merged[found], counts[i]
         for j in range(len(x)):

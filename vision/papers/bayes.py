@@ -10,12 +10,12 @@ from eyestream.vision.jit import kernel
 
 Floats = NDArray[np.float32]
 
-# The paper gives no window. With eyes 22.5 pixels apart this takes in the eyebrow, which on
-# held-out people is what keeps the eyebrow from being taken for the eye.
+# The paper gives no window size. With eyes 22.5 pixels apart this one includes the eyebrow: on
+# held-out people, smaller windows mistook the eyebrow for the eye.
 HEIGHT, WIDTH = 16, 20
 FEATURES = HEIGHT * WIDTH
 # Grey levels squared. A band with less variance is noise, which must not be scaled up to signal.
-NOISE = 1.0
+NOISE_VARIANCE = 1.0
 
 
 class Gaussian(NamedTuple):
@@ -99,7 +99,7 @@ def _haar_features(image: Floats, corners: NDArray[np.int64], features: Floats) 
         mean /= np.float32(size)
         for i in range(size):
             variance += (values[i] - mean) * (values[i] - mean)
-        gain = np.float32(1) / np.sqrt(variance / np.float32(size) + np.float32(NOISE))
+        gain = np.float32(1) / np.sqrt(variance / np.float32(size) + np.float32(NOISE_VARIANCE))
         for i in range(size):
             values[i] = (values[i] - mean) * gain
 

@@ -13,7 +13,7 @@ from eyestream.vision.papers.arbitration import arbitrate, merge, project
 from eyestream.vision.papers.bayes import FEATURES, HEIGHT, WIDTH, Floats, Gaussian, haar_features
 from eyestream.vision.papers.face_crop import CROP, CropModel, Eyes
 
-# The paper's steps of 1.2. These three bring eyes 30 to 50 crop pixels apart to the window's size.
+# Reductions of the crop, in the paper's steps of 1.2. They cover eye distances of 30 to 50 pixels.
 SCALES = (1.2**2, 1.2**3, 1.2**4)
 # The upper face: the crop pixels, on one side of the nose, on which a window may be centred.
 UPPER_X, UPPER_Y = (15, 48), (22, 55)
@@ -40,14 +40,14 @@ LEVELS = [_level(scale) for scale in SCALES]
 WINDOWS = np.concatenate([level.windows for level in LEVELS])
 
 
-def sides(crop: Luma) -> tuple[Luma, Luma]:
-    """The crop as seen for the left eye and the right: the first is mirrored, to look the same."""
+def eye_views(crop: Luma) -> tuple[Luma, Luma]:
+    """The crop mirrored, for the left eye, and as it is, for the right: one class serves both."""
     return np.ascontiguousarray(crop[:, ::-1]), crop
 
 
-def window_features(side: Luma) -> Floats:
+def window_features(view: Luma) -> Floats:
     """The feature vector of each of WINDOWS."""
-    curved = 16 * np.sqrt(side, dtype=np.float32)  # The pre-processing: a gamma that lifts shadows.
+    curved = 16 * np.sqrt(view, dtype=np.float32)  # The pre-processing: a gamma that lifts shadows.
     # One array: with several this large, the allocator would return and fault in pages each time.
     features, start = np.empty((len(WINDOWS), FEATURES), np.float32), 0
     for size, corners, _ in LEVELS:
@@ -57,25 +57,27 @@ def window_features(side: Luma) -> Floats:
 
 
 class BayesLocator(NamedTuple):
+    """The two classes, and the numbers that turn their distances into a point."""
+
     eye: Gaussian
     non_eye: Gaussian
-    theta: float  # An eye is nearer than this to the eye class,
-    tau: float  # and nearer by more than this than to the non-eye class.
+    theta: float  # The largest distance from an accepted window to the eye class.
+    tau: float  # The least by which its distance to the non-eye class exceeds that one.
     sigma: float  # Of the projection step's Gaussian, in crop pixels.
-    typical_count: float  # The median windows merged at a held-out eye, which is confidence 1.
+    typical_count: float  # Windows merged at the median held-out eye; it gives confidence 1.
     arbitration: bool = True  # Off only to measure what it adds.
 
-    def distances(self, side: Luma) -> tuple[Floats, Floats]:
+    def distances(self, view: Luma) -> tuple[Floats, Floats]:
         """Each window's distance to the eye class, and how much further the non-eye class is."""
-        features = window_features(side)
+        features = window_features(view)
         to_eye = self.eye.distances(features)
         return to_eye, self.non_eye.distances(features) - to_eye
 
     def decide(self, to_eye: Floats, margin: Floats) -> tuple[float, float, int]:
-        """Classify, merge and arbitrate: (x, y, windows behind it).
+        """Classify, merge and arbitrate: the eye's x and y, and how many windows were merged.
 
-        The paper gives no eye where nothing is merged. A row needs one, so it is then the
-        likeliest window, with a count of 0.
+        The paper gives no eye where nothing is merged. A row needs one, so this then gives the
+        most eye-like window, with a count of 0.
         """
         merged = merge(WINDOWS[(to_eye < self.theta) & (margin > self.tau)])
         if not len(merged):
@@ -84,12 +86,12 @@ class BayesLocator(NamedTuple):
         kept = merged if self.arbitration else merged[:1]
         return *arbitrate(kept), int(kept[0, 3] / len(kept))
 
-    def find(self, side: Luma) -> Eye:
-        x, y, count = self.decide(*self.distances(side))
-        return Eye(*project(side, x, y, self.sigma), min(count / self.typical_count, 1.0))
+    def find(self, view: Luma) -> Eye:
+        x, y, count = self.decide(*self.distances(view))
+        return Eye(*project(view, x, y, self.sigma), min(count / self.typical_count, 1.0))
 
     def locate(self, crop: Luma) -> Eyes:
-        left, right = map(self.find, sides(crop))
+        left, right = map(self.find, eye_views(crop))
         return left._replace(x=CROP - left.x), right
 
     def relocate(self, crop: Luma, last: Eyes) -> Eyes:
@@ -105,6 +107,7 @@ _NUMBERS = ("theta", "tau", "sigma", "typical_count")
 
 
 def load(parts: Mapping[str, Any]) -> Model:
+    """The model in a `bayes` file's parts, with its kernels compiled."""
     theta, tau, sigma, typical_count = (float(parts[name]) for name in _NUMBERS)
     if not (1 <= sigma < CROP and typical_count > 0):
         raise ValueError(f"sigma {sigma} with the typical count {typical_count}")

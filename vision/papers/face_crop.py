@@ -8,14 +8,14 @@ import numpy as np
 
 from eyestream.tracks.schema import Box, Eye, Face
 from eyestream.vision.models import Luma
-from eyestream.vision.papers.viola_jones import PATCH, WINDOW, find_faces, recentre
+from eyestream.vision.papers.viola_jones import SEARCH_PATCH, WINDOW, face_offset, find_faces
 
 CROP = 100  # Pixels a side, as in the Bagging IPD paper.
-# Pupils are about this part of a Viola-Jones box apart.
-EYE_SHARE = 0.38
-# A face is found by windows down to this part of its own size.
-SMALLER_WINDOWS = 0.8
-# Samples a side for each pixel of a large face's crop; the methods blur away what more would add.
+# The usual distance between the pupils, as a fraction of a Viola-Jones box's width.
+EYE_DISTANCE_PER_WIDTH = 0.38
+# Windows down to this fraction of a face's width also fire on it, and count towards its box.
+MIN_WINDOW_PER_WIDTH = 0.8
+# A large face is sampled at up to this many times CROP, then averaged down.
 MAX_OVERSAMPLING = 4
 
 Eyes = tuple[Eye, Eye]  # The person's left, then right.
@@ -33,8 +33,8 @@ class Locator(Protocol):
 
 def find_boxes(image: Luma, min_eye_distance: float) -> list[Box]:
     """The boxes of faces with eyes about `min_eye_distance` or more apart, largest first."""
-    width = min_eye_distance / EYE_SHARE
-    return [box for box in find_faces(image, SMALLER_WINDOWS * width) if box.w >= width]
+    width = min_eye_distance / EYE_DISTANCE_PER_WIDTH
+    return [box for box in find_faces(image, MIN_WINDOW_PER_WIDTH * width) if box.w >= width]
 
 
 def crop_face(image: Luma, box: Box, size: int = CROP) -> Luma:
@@ -49,10 +49,12 @@ def crop_face(image: Luma, box: Box, size: int = CROP) -> Luma:
 
 
 def to_crop(box: Box, x: float, y: float) -> tuple[float, float]:
+    """An image's point in the coordinates of the box's crop."""
     return (x - box.x) * CROP / box.w, (y - box.y) * CROP / box.h
 
 
 def to_image(box: Box, eye: Eye) -> Eye:
+    """An eye of the box's crop in the image's coordinates."""
     return eye._replace(x=box.x + eye.x * box.w / CROP, y=box.y + eye.y * box.h / CROP)
 
 
@@ -63,6 +65,7 @@ class CropModel:
     """
 
     drifts = True
+    finds_small_faces = False  # Viola-Jones' time grows with the square of how small a face may be.
 
     def __init__(self, locator: Locator) -> None:
         self.locator = locator
@@ -79,20 +82,20 @@ class CropModel:
     def locate(self, image: Luma, box: Box) -> Face:
         """The face in a box that the detector gave."""
         left, right = self.locator.locate(crop_face(image, box))
-        return Face(to_image(box, left), to_image(box, right), box)
+        return Face(left=to_image(box, left), right=to_image(box, right), box=box)
 
     def follow(self, image: Luma, faces: Sequence[Face]) -> list[Face | None]:
         return [self._follow(image, face) for face in faces]
 
     def _follow(self, image: Luma, face: Face) -> Face | None:
-        # The cascade carries the box, as the eyes cannot: in a blink both may slip to the brows,
-        # and an eye detector answers clutter too well to tell that the face has gone.
+        # The cascade moves the box. The eyes cannot: in a blink both may slip to the brows, and
+        # an eye detector also fires on clutter, so it cannot tell when the face has gone.
         x, y, w, h = face.box
-        grown = PATCH / WINDOW
+        grown = SEARCH_PATCH / WINDOW
         around = Box(x - w * (grown - 1) / 2, y - h * (grown - 1) / 2, w * grown, h * grown)
-        if (shift := recentre(crop_face(image, around, PATCH))) is None:
+        if (shift := face_offset(crop_face(image, around, SEARCH_PATCH))) is None:
             return None
         box = Box(x + shift[0] * w, y + shift[1] * h, w, h)
-        last = Eye(*to_crop(box, *face.left[:2])), Eye(*to_crop(box, *face.right[:2]))
-        left, right = self.locator.relocate(crop_face(image, box), last)
-        return Face(to_image(box, left), to_image(box, right), box, "tracked")
+        left, right = (Eye(*to_crop(box, eye.x, eye.y)) for eye in (face.left, face.right))
+        left, right = self.locator.relocate(crop_face(image, box), (left, right))
+        return Face(left=to_image(box, left), right=to_image(box, right), box=box, status="tracked")

@@ -12,8 +12,8 @@ GAMMA = 0.2
 INNER_SIGMA, OUTER_SIGMA = 1.0, 2.0
 TAU = 10.0
 # Below this the band-pass holds only rounding, which equalisation must not blow up.
-FAINTEST = 1e-5
-# Where the fraction that stands for tanh reaches 1.
+MIN_MAGNITUDE = 1e-5
+# Where the rational approximation of tanh reaches 1.
 TANH_END = 4.97
 
 
@@ -96,9 +96,9 @@ def _equalise(values: Floats) -> None:
     roots = np.empty_like(values)
     total = np.float32(0)
     for i in range(values.size):
-        roots[i] = _tenth_root(max(abs(values[i]), np.float32(FAINTEST)))
+        roots[i] = _tenth_root(max(abs(values[i]), np.float32(MIN_MAGNITUDE)))
         total += roots[i]
-    # Both divisions come to one, by the mean of the same roots capped at the first mean's TAU.
+    # The two divisions reduce to one, by the mean of the same roots with a cap that stands for TAU.
     cap = np.float32(TAU**0.1 * total / values.size)
     total = np.float32(0)
     for i in range(values.size):

@@ -9,12 +9,12 @@ from eyestream.vision.models import Luma, Model
 from eyestream.vision.papers.face_crop import CROP, CropModel, Eyes
 from eyestream.vision.papers.illumination import normalise
 
-# Crop pixels searched around the last eye: a brisk head movement, but short of the eyebrow.
+# Crop pixels searched around the last eye: enough for a quick movement, too few to reach the brow.
 FOLLOW_RADIUS = 5.0
 # Below this confidence the whole RoI is searched, or an eye lost in a blink would stay lost.
-SURE = 0.7
-# The most that a block without a majority is trusted.
-UNELECTED_CONFIDENCE = 0.1
+MIN_FOLLOW_CONFIDENCE = 0.7
+# The highest confidence of a block that most detectors rejected.
+NO_MAJORITY_CONFIDENCE = 0.1
 
 
 class EyeDetector(NamedTuple):
@@ -22,19 +22,19 @@ class EyeDetector(NamedTuple):
 
     ensemble: Ensemble
     roi: Roi
-    typical_response: float  # The median at the training faces' peaks, which is confidence 1.
+    typical_response: float  # At the median training face's peak; it gives confidence 1.
 
     def find(self, face: Floats, roi: Roi) -> Eye:
         peak = self.ensemble.search(face, roi)
         if peak is None:
             return Eye(roi.x, roi.y, 0.0)
-        most = 1.0 if peak.elected else UNELECTED_CONFIDENCE
+        most = 1.0 if peak.elected else NO_MAJORITY_CONFIDENCE
         return Eye(peak.x, peak.y, min(max(peak.response / self.typical_response, 0.0), most))
 
     def follow(self, face: Floats, last: Eye) -> Eye:
         eye = self.find(face, Roi.circle(last.x, last.y, FOLLOW_RADIUS))
         # The detectors learned no negatives outside the RoI, so a peak there proves nothing.
-        if (eye.confidence or 0) >= SURE and self.roi.contains(eye.x, eye.y):
+        if (eye.confidence or 0) >= MIN_FOLLOW_CONFIDENCE and self.roi.contains(eye.x, eye.y):
             return eye
         return self.find(face, self.roi)
 
@@ -52,6 +52,8 @@ class EyeDetector(NamedTuple):
 
 
 class IpdLocator(NamedTuple):
+    """A detector for each eye, run on the crop once its lighting is normalised."""
+
     left: EyeDetector
     right: EyeDetector
 
@@ -68,4 +70,5 @@ class IpdLocator(NamedTuple):
 
 
 def load(parts: Mapping[str, Any]) -> Model:
+    """The model in an `ipd` file's parts, with its kernels compiled."""
     return CropModel(IpdLocator(*(EyeDetector.unpack(parts[eye]) for eye in ("left", "right"))))

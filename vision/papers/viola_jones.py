@@ -29,7 +29,7 @@ GROUPING = 0.2  # Windows whose edges agree within this part of their size show 
 OVERHANG = 3
 # A followed face need pass only these of the 20 stages, so that it can turn a little further.
 FOLLOWING_STAGES = 16
-PATCH = WINDOW + 6  # Lets a followed face move 15% of its width in a frame.
+SEARCH_PATCH = WINDOW + 6  # Lets a followed face move 15% of its width in a frame.
 
 
 class Cascade(NamedTuple):
@@ -50,7 +50,8 @@ def _cascade() -> Cascade:
     except OSError:
         raise EyestreamError(
             f"{CASCADE} is missing, and 'ipd' and 'bayes' models need it: run "
-            "pip install --force-reinstall --no-deps opencv-contrib-python-headless"
+            "pip install --force-reinstall --no-deps opencv-contrib-python-headless, "
+            "without -headless if your own programs open windows"
         ) from None
 
     def numbers(parent: Any, path: str) -> list[list[float]]:
@@ -92,17 +93,17 @@ def find_faces(image: Luma, min_size: float, overhang: int = OVERHANG) -> list[B
     return _group(np.concatenate(hits))
 
 
-def recentre(patch: Luma) -> tuple[float, float] | None:
-    """How far, in its own widths, the face in a square patch is from the middle; None if no face.
+def face_offset(patch: Luma) -> tuple[float, float] | None:
+    """The face's x and y offset from the patch's middle, in face widths; None if there is no face.
 
-    The patch is PATCH pixels a side, of which a face fills WINDOW. Far cheaper than a detection.
+    The patch is SEARCH_PATCH pixels a side, and a face fills WINDOW of them.
     """
     cascade = _cascade()
-    lenient = cascade._replace(stage_ends=cascade.stage_ends[:FOLLOWING_STAGES])
-    x, y = _windows(patch, 0, 1, lenient)
+    first_stages = cascade._replace(stage_ends=cascade.stage_ends[:FOLLOWING_STAGES])
+    x, y = _windows(patch, 0, 1, first_stages)
     if not len(x):
         return None
-    middle = (PATCH - WINDOW) / 2
+    middle = (SEARCH_PATCH - WINDOW) / 2
     return float(x.mean() - middle) / WINDOW, float(y.mean() - middle) / WINDOW
 
 
