@@ -57,21 +57,30 @@ _STATE_VERSION = crc32(repr((TrackerState._fields, FACE.names)).encode())
 
 
 def step(
-    model: Model, image: Luma, state: TrackerState | None, options: Options, longest: int = INTERVAL
+    model: Model,
+    image: Luma,
+    state: TrackerState | None,
+    options: Options,
+    time: float | None = None,
+    scan: bool | None = None,
+    longest: int = INTERVAL,
 ) -> tuple[Sighting, TrackerState]:
-    """The faces in one frame, going on from the state of an earlier one."""
+    """The faces in the frame at `time` seconds, going on from the state after an earlier one.
+
+    `scan` True searches the whole frame now, and False only follows the known faces.
+    """
     image = read_only(image)
     if state is None or state.shape != image.shape:
         state = TrackerState(image.shape, b"", (), 0, longest)
     shape, thumbnail, before, wait, interval = state
-    thumbnail, cut = detect_cut(image, thumbnail)
+    thumbnail, cut = (thumbnail, False) if scan is False else detect_cut(image, thumbnail)
     followed = model.follow(image, before) if before and (options.reuse or cut) else ()
     # A flash, a fast pan or a change in one tile of a mosaic is no cut for a face that goes on.
     cut = cut and not any(map(_unchanged, before, followed))
     faces = [] if cut or not options.reuse else _distinct([face for face in followed if face])
     wait -= 1
     lost = len(faces) < len(before)
-    if wait <= 0 or lost or cut or not options.reuse:
+    if scan or (scan is None and (wait <= 0 or lost or cut or not options.reuse)):
         faces = _detect(model, image, faces, options)
         interval = longest if len(faces) > len(before) else min(2 * interval, longest)
         wait = interval = EAGER_INTERVAL if len(faces) < len(before) else interval
@@ -79,7 +88,11 @@ def step(
 
 
 def track_run(
-    model: Model, frames: NDArray[np.uint8], lead: int, options: Options
+    model: Model,
+    frames: NDArray[np.uint8],
+    lead: int,
+    options: Options,
+    times: Sequence[float] | None = None,
 ) -> list[Sighting]:
     """The faces in `frames[lead:]`. The frames before them end the previous run.
 
@@ -92,7 +105,7 @@ def track_run(
     for index, image in enumerate(frames):
         if state and index == len(frames) - 1:
             state = state._replace(wait=0)
-        sighting, state = step(model, image, state, options, RUN_INTERVAL)
+        sighting, state = step(model, image, state, options, longest=RUN_INTERVAL)
         sightings.append(sighting)
     del sightings[:lead]
     if options.reuse:
