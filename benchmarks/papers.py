@@ -195,18 +195,21 @@ def video(data):
         clip = load_clip(data, name)
         open_eyes = np.where(clip.aspects.min(1, keepdims=True) > OPEN, clip.eyes, np.nan)
         frames = [(frame,) for frame in clip.frames]
-        height = clip.frames.shape[1]
+        height, width = clip.frames.shape[1:]
         for method in METHODS:
             tracker = Tracker(model=method, min_eye_distance=SMALLEST)
             tracked = [tracker.update(frame) for frame in clip.frames]
             afresh = [locate(f, model=method, min_eye_distance=SMALLEST) for f in clip.frames]
             scores = (f"{within(found, open_eyes):.1f}" for found in (tracked, afresh))
-            sizes = (SMALLEST, SMALLER) if height == 1080 else (SMALLEST,)
+            sizes = (SMALLEST, SMALLER) if min(height, width) == 1080 else (SMALLEST,)
             trackers = (Tracker(model=method, min_eye_distance=size) for size in sizes)
             times = ", ".join(f"{1000 * seconds(each.update, frames):.1f}" for each in trackers)
-            rows.append((f"{name}, {height}p", method, times, *scores))
+            rows.append((f"{name}, {width}x{height}", method, times, *scores))
     header = ("Clip", "Model", "ms a frame", "% with reuse", "% detecting every frame")
     table("Open-eyed frames with e <= 0.10; at 1080p, also timed for 18 pixels", header, rows)
+    tracker, empty = Tracker(model="ipd"), load_clip(data, "neg_bottles").frames
+    false = sum(bool(tracker.update(frame)) for frame in empty)
+    print(f"\nneg_bottles, which shows no face: {false} of {len(empty)} frames have one")
 
 
 def main():
