@@ -63,7 +63,7 @@ TABLE_2 = {
 def faces(folder):
     """The crops of the faces that are found, and how many are labelled."""
     samples = load_dataset(folder)
-    return crop_faces(samples, as_locate=True), len(samples)
+    return crop_faces(samples, min_eye_distance=SMALLEST), len(samples)
 
 
 def first(locator, bags):

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.options import Options
 from eyestream.shared.progress import Progress, silent
 from eyestream.tracks.schema import Box
 from eyestream.training.datasets import Sample
@@ -75,19 +74,19 @@ def labelled_box(boxes: Iterable[Box], sample: Sample) -> int | None:
 
 
 def crop_faces(
-    samples: Sequence[Sample], progress: Progress = silent, *, as_locate: bool = False
+    samples: Sequence[Sample], progress: Progress = silent, *, min_eye_distance: float | None = None
 ) -> FaceCrops:
     """The samples in which the detector finds the labelled face.
 
-    With `as_locate`, the search is that of `locate`. Otherwise it skips faces much smaller than
-    the labelled one, to save time.
+    `min_eye_distance` is a fraction of the image's short side, as in `locate`. Without it, the
+    search skips faces much smaller than the labelled one, to save time.
     """
     advance = progress("Finding faces", len(samples))
     images, eyes, people = [], [], []
     for sample in samples:
         image = sample.image()
-        if as_locate:
-            boxes = find_boxes(image, Options().smallest_face(min(image.shape)))
+        if min_eye_distance:
+            boxes = find_boxes(image, min_eye_distance * min(image.shape))
         else:
             boxes = find_boxes(image, MIN_SIZE_OF_LABELLED * sample.interocular_distance)
         if (index := labelled_box(boxes, sample)) is not None:
