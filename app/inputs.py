@@ -178,12 +178,6 @@ def _recording_url(camera: Camera) -> Url | None:
     url = camera.login_url()
     if not url or not url.scheme.startswith("http"):
         return None
-    from eyestream.producers.decode.containers import open_video
+    from eyestream.producers.decode.probing import is_recording
 
-    try:
-        container, _ = open_video(url, {"probesize": "65536"})
-    except InputError:
-        return url if PurePosixPath(url.place).suffix.lower() in (".mp4", ".mov", ".mkv") else None
-    with container:
-        sized = (container.size or 0) > 0 and container.format.name != "hls"
-        return url if container.duration or sized else None
+    return url if is_recording(url) else None

@@ -89,6 +89,9 @@ def _host_start(address: str) -> int:
     like a piece of a password, as `admin:12` does in `admin:12/34@camera/stream`.
     """
     starts = [0, *(at.end() for at in re.finditer("@", address))]
+    # `talk@2x.mp4` ends a path, if there is a host before it.
+    if _FILE_NAME.match(address, starts[-1]) and any(_HOST.match(address, s) for s in starts[:-1]):
+        starts = [start for start in starts if start <= address.rfind("/", 0, starts[-1])] or starts
     for start in starts[:-1]:
         if not (host := _HOST.match(address, start)):
             continue
@@ -97,6 +100,6 @@ def _host_start(address: str) -> int:
             continue
         qualified = re.search(r"[.\[]|^localhost$", host["name"], re.I)
         no_login = start == 0 and (not host["port"] or re.search(r"/@|\?\w+=", path))
-        if qualified or no_login or _FILE_NAME.match(address, starts[-1]):
+        if qualified or no_login:
             return start
     return starts[-1]

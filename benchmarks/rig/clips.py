@@ -30,10 +30,12 @@ def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare
     """Write RGB or grey arrays at 30 a second, or at `pts` in milliseconds.
 
     `prepare` may change the stream before the first frame. Other keywords are `format`, `muxer`
-    (its options), `full_range`, and the encoder's options.
+    (its options), `full_range`, `first_row` (for `woven` frames), and the encoder's options.
     """
     format, muxer = settings.pop("format", None), settings.pop("muxer", {})
     colour_range = 2 if settings.pop("full_range", False) else 1
+    if (first_row := settings.pop("first_row", None)) is not None:
+        settings["flags"] = "+ildct+ilme"
     if codec in ("libx264", "libx264rgb", "libx265"):
         settings = {"preset": "veryfast", "crf": "16", **settings}
     if codec == "libx265":
@@ -54,9 +56,30 @@ def encode(path, frames, codec="libx264", pixels="yuv420p", *, pts=None, prepare
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), kind)
             frame = frame.reformat(format=pixels, dst_color_range=colour_range)
             frame.pts, frame.time_base = stamp, time_base
+            if first_row is not None:
+                frame = _marked_interlaced(frame, first_row)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def woven(frames, first_row=0):
+    """Each pair of frames as the two fields of one, the first in the rows from `first_row`."""
+    for first, second in zip(frames[::2], frames[1::2], strict=False):
+        frame = second.copy()
+        frame[first_row::2] = first[first_row::2]
+        yield frame
+
+
+def _marked_interlaced(frame, first_row):
+    graph = av.filter.Graph()
+    source = graph.add_buffer(
+        width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base
+    )
+    mark = graph.add("setfield", "bff" if first_row else "tff")
+    graph.link_nodes(source, mark, graph.add("buffersink")).configure()
+    graph.push(frame)
+    return graph.pull()
 
 
 def looped_packets(source):

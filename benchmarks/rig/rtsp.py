@@ -22,8 +22,9 @@ def camera_clip(path, frames, keyframes=15):
 
 
 class RtspServer(Program):
-    def __init__(self, folder, login="digest"):
-        self.port = free_port()
+    def __init__(self, folder, login="digest", password=PASSWORD, certificate=None):
+        """With a `certificate` from `rig.web`, it also serves rtsps on `tls_port`."""
+        self.port, self.tls_port, self._password = free_port(), free_port(), password
         rtp = random.randrange(10000, 15000) * 2
         permissions = [{"action": "publish"}, {"action": "read"}]
         settings = {
@@ -33,10 +34,19 @@ class RtspServer(Program):
             "rtpAddress": f"127.0.0.1:{rtp}",
             "rtcpAddress": f"127.0.0.1:{rtp + 1}",
             "rtspAuthMethods": [login],
-            "authInternalUsers": [{"user": USER, "pass": PASSWORD, "permissions": permissions}],
+            "authInternalUsers": [{"user": USER, "pass": password, "permissions": permissions}],
             "paths": {"all_others": {}},
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
         }
+        if certificate:
+            settings |= {
+                "rtspEncryption": "optional",
+                "rtspsAddress": f"127.0.0.1:{self.tls_port}",
+                "srtpAddress": f"127.0.0.1:{rtp + 2}",
+                "srtcpAddress": f"127.0.0.1:{rtp + 3}",
+                "rtspServerCert": str(certificate),
+                "rtspServerKey": str(certificate.with_suffix(".key")),
+            }
         (folder / "mediamtx.yml").write_text(json.dumps(settings))
         self._stop, self._players = Event(), []
         super().__init__("mediamtx", folder / "mediamtx.yml", cwd=folder)
@@ -53,8 +63,9 @@ class RtspServer(Program):
         for player in self._players:
             player.join()
 
-    def url(self, path="cam", password=PASSWORD):
+    def url(self, path="cam", password=None):
         """With the password as a user would type it."""
+        password = self._password if password is None else password
         return f"rtsp://{USER}{password and ':'}{password}@127.0.0.1:{self.port}/{path}"
 
     def play(self, clip, path="cam"):
@@ -66,7 +77,7 @@ class RtspServer(Program):
         return self.url(path)
 
     def _play(self, clip, path, started):
-        url, options = self.url(path, quote(PASSWORD, safe="")), {"rtsp_transport": "tcp"}
+        url, options = self.url(path, quote(self._password, safe="!$*@")), {"rtsp_transport": "tcp"}
         while not self._stop.wait(0.05):
             with (
                 suppress(av.FFmpegError, OSError),

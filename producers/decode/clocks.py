@@ -12,7 +12,7 @@ RESTART = MICROSECONDS // 2
 # Timestamps that stand still for this many frames have stuck. Browsers repeat one a few times.
 STUCK_FRAMES = 32
 SHORTEST_STEP = MICROSECONDS // FASTEST_RATE
-# A camera's timestamp that disagrees with the wall clock by this much in one step has jumped.
+# A camera's timestamp that is this far ahead of its frame's arrival has jumped.
 JUMP = 2 * MICROSECONDS
 # The least step between a camera's frames, so that times rise at millisecond precision.
 MIN_STEP = 1000
@@ -58,21 +58,32 @@ class FileClock:
 
 
 class CameraClock:
-    """Follows the stream's timestamps while they are believable, and else the wall clock."""
+    """Follows the stream's timestamps while they are believable, and else the times of arrival.
+
+    A frame that arrives late says nothing against its timestamp: the network may have stalled.
+    Timestamps are doubted only when they go back, stand still, or run ahead of the arrivals.
+    """
 
     def __init__(self, time_base: Fraction | None) -> None:
         self._time_base = time_base.as_integer_ratio() if time_base else None
         self._origin: int | None = None
-        self._last = self._last_wall = -1
+        self._last_pts: int | None = None
+        self._last, self._last_arrival = -1, 0
+        self._lag = 0  # How much later the last frame arrived than the promptest before it.
 
-    def time(self, pts: int | None, wall_time: float) -> int:
-        wall = round(wall_time * MICROSECONDS)
-        time = 0 if self._last < 0 else self._last + wall - self._last_wall
-        if pts is not None and self._time_base:
+    def time(self, pts: int | None, arrival: float) -> int:
+        """The next frame's time. `arrival` is in seconds of a monotonic clock."""
+        now, first = round(arrival * MICROSECONDS), self._last < 0
+        waited = 0 if first else now - self._last_arrival
+        time = 0 if first else self._last + waited
+        if pts is not None and pts != self._last_pts and self._time_base:
             stamp = microseconds(pts, self._time_base)
-            if self._origin is None or abs(stamp - self._origin - time) > JUMP:
+            earliest, latest = self._last - RESTART, time + self._lag + JUMP
+            if self._origin is None or not earliest <= stamp - self._origin <= latest:
                 self._origin = stamp - time
             time = stamp - self._origin
-        self._last = 0 if self._last < 0 else max(time, self._last + MIN_STEP)
-        self._last_wall = wall
-        return self._last
+        if not first:
+            time = max(time, self._last + MIN_STEP)
+            self._lag = max(0, self._lag + waited - (time - self._last))
+        self._last, self._last_arrival, self._last_pts = time, now, pts
+        return time

@@ -2,11 +2,14 @@
 
 import re
 import struct
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
 import av
+import av.filter
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
@@ -16,14 +19,18 @@ from eyestream.shared.errors import InputError
 from eyestream.shared.messages import MAX_FRAME_BYTES
 from eyestream.shared.options import MAX_SIDE, Options
 
-# A frame sent through Redis is reduced until the smallest face wanted has this eye distance.
-SENT_EYE_DISTANCE = 24
-# Shared memory is cheap enough to leave 1080p whole.
-SHARED_SHORT_SIDE = 1080
+# Larger frames are reduced to this short side, unless the smallest face wanted would then have
+# fewer pixels between its eyes than the model needs.
+SHORT_SIDE, LEAST_EYE_DISTANCE = 1080, 18
+# Where only large faces are wanted, frames are halved while those keep this many, which is as
+# many as the model looks at.
+AMPLE_EYE_DISTANCE = 48
 # A smaller reduction costs more time than it saves.
 WORTH_REDUCING = 0.8
-# Formats whose first plane is luma alone, with their bits if over eight.
-_PLANAR = re.compile(r"(?:yuv[aj]?\d{3}p|gray|nv12|nv21)(?:(9|10|12|14|16)le)?")
+# Formats whose first plane is luma alone. Deep samples have their bits at the low end of a
+# 16-bit word, but at the high end in the formats that cards use.
+_PLANAR = re.compile(r"(?:yuv[aj]?\d{3}p|gray|nv12|nv16|nv21|nv24)(?:(9|10|12|14|16)le)?")
+_HIGH_BITS = re.compile(r"p[024]1\dle|yuv444p1\dmsble")
 
 
 def check_size(width: int, height: int) -> None:
@@ -50,16 +57,21 @@ class Orientation(NamedTuple):
     def size(self, width: int, height: int) -> tuple[int, int]:
         return (height, width) if self.transpose else (width, height)
 
-    def apply(self, image: Any) -> Any:
+    def apply(self, image: Any, out: Any = None) -> Any:
+        """The upright image. It is written to `out`, if that is given and anything is to do."""
         import cv2
 
         if self.transpose:
-            image = cv2.transpose(image)
-        return image if self.flip is None else cv2.flip(image, self.flip)
+            image = cv2.transpose(image, out if self.flip is None else None)
+        return image if self.flip is None else cv2.flip(image, self.flip, out)
 
 
 class Converter:
-    """Converts the frames of one size, format and orientation."""
+    """Converts the frames of one size, format and orientation.
+
+    `size` is the upright frame's width and height, which the rows' coordinates refer to. `shape`
+    is the height and width of what is analysed. It follows from the frame and the options alone.
+    """
 
     def __init__(
         self,
@@ -71,50 +83,108 @@ class Converter:
         check_size(frame.width, frame.height)
         self._kind = _kind(frame)
         planar = _PLANAR.fullmatch(frame.format.name)
-        self._bits = int(planar[1] or 8) if planar else 8
-        self._reformatter = None if planar else VideoReformatter()
+        high_bits = _HIGH_BITS.fullmatch(frame.format.name)
+        self._bits = int(planar[1] or 8) if planar else 16 if high_bits else 8
+        self._reformatter = None if planar or high_bits else VideoReformatter()
         self._orientation = Orientation.of(frame)
+        self._field_order: _FieldOrder | None = None
 
         aspect = float(pixel_aspect or 1)
         width, height = frame.width * max(aspect, 1), frame.height * max(1 / aspect, 1)
-        short_side = (
-            SENT_EYE_DISTANCE * min(width, height) / options.smallest_face(min(width, height))
-        )
-        scale = max(short_side, SHARED_SHORT_SIDE if shared else 0) / min(width, height)
-        scale = min(scale if scale < WORTH_REDUCING else 1, sqrt(MAX_FRAME_BYTES / width / height))
+        scale = _scale(width, height, options)
         self._resized = (max(int(width * scale + 1e-6), 1), max(int(height * scale + 1e-6), 1))
-
         self.size = self._orientation.size(frame.width, frame.height)
         self.shape = self._orientation.size(*self._resized)[::-1]
-        resized = self._resized != (frame.width, frame.height)
-        self._plain = not (resized or self._bits > 8 or self._orientation != Orientation())
+
+        self._steps: list[Callable[[Any, Any], Any]] = []
+        if self._resized != (frame.width, frame.height):
+            self._steps.append(self._resize)
+        if self._orientation != Orientation():
+            self._steps.append(self._orientation.apply)
 
     def fits(self, frame: av.VideoFrame) -> bool:
         return _kind(frame) == self._kind
 
     def convert(self, frame: av.VideoFrame, out: NDArray[np.uint8]) -> None:
-        """Write the frame into `out`, which has `self.shape`."""
+        """Write the frame into `out`, which is contiguous and has `self.shape`."""
+        steps = self._steps
+        if frame.interlaced_frame and frame.height > 2:
+            self._field_order = self._field_order or _FieldOrder(frame)
+            steps = [partial(_from_one_field, first_row=self._field_order.first_row(frame)), *steps]
+        if self._bits > 8:
+            steps = [self._to_eight_bits, *steps]
         if self._reformatter:
             frame = self._reformatter.reformat(frame, format="gray", threads=1)
         plane: Any = frame.planes[0]
         depth = np.dtype(np.uint8 if self._bits == 8 else "<u2")
         strides = (plane.line_size, depth.itemsize)
         luma: Any = np.ndarray((frame.height, frame.width), depth, plane, 0, strides)
-        np.copyto(out, luma if self._plain else self._reshape(luma))
+        if not steps:
+            np.copyto(out, luma)
+        # Each step takes an image and where to put its result, so the last needs no copy.
+        for step in steps:
+            luma = step(luma, out if step is steps[-1] else None)
 
-    def _reshape(self, luma: Any) -> Any:
+    def _to_eight_bits(self, luma: Any, out: Any) -> Any:
         import cv2  # Takes 50 ms, and most videos never need it.
+
+        return cv2.convertScaleAbs(luma, out, alpha=2.0 ** (8 - self._bits))
+
+    def _resize(self, luma: Any, out: Any) -> Any:
+        import cv2
 
         width, height = self._resized
         # Halving averages every pixel and is fast; what is left is too little to alias.
-        while luma.shape[1] >= 2 * width and luma.shape[0] >= 2 * height:
+        while luma.shape[1] >= 2 * width and luma.shape[0] > 2 * height:
             half = (luma.shape[1] // 2, luma.shape[0] // 2)
             luma = cv2.resize(luma, half, interpolation=cv2.INTER_LINEAR)
-        if luma.shape != (height, width):
-            luma = cv2.resize(luma, self._resized, interpolation=cv2.INTER_LINEAR)
-        if self._bits > 8:
-            luma = cv2.convertScaleAbs(luma, alpha=2.0 ** (8 - self._bits))
-        return self._orientation.apply(luma)
+        return cv2.resize(luma, self._resized, out, interpolation=cv2.INTER_LINEAR)
+
+
+class _FieldOrder:
+    """Which field of an interlaced frame was taken first. PyAV does not say, but a filter does."""
+
+    def __init__(self, frame: av.VideoFrame) -> None:
+        self._graph = av.filter.Graph()
+        self._graph.link_nodes(
+            self._graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+            ),
+            self._graph.add("select", "eq(interlace_type,BOTTOMFIRST)"),
+            self._graph.add("buffersink"),
+        ).configure()
+
+    def first_row(self, frame: av.VideoFrame) -> int:
+        self._graph.push(frame)
+        try:
+            self._graph.pull()
+        except BlockingIOError:
+            return 0
+        return 1
+
+
+def _from_one_field(luma: Any, out: Any, first_row: int) -> Any:
+    """Keep every other row from `first_row`, and put the mean of its neighbours in each between.
+
+    The two fields show different moments, so together they give a moving eye two outlines.
+    """
+    import cv2
+
+    out = np.empty(luma.shape, np.uint8) if out is None else out
+    field = luma[first_row::2]
+    out[0], out[-1], out[first_row::2] = field[0], field[-1], field
+    cv2.addWeighted(field[:-1], 0.5, field[1:], 0.5, 0, out[first_row + 1 : -1 : 2])
+    return out
+
+
+def _scale(width: float, height: float, options: Options) -> float:
+    short_side = min(width, height)
+    face = options.smallest_face(short_side)
+    scale = max(SHORT_SIDE / short_side, LEAST_EYE_DISTANCE / face)
+    scale = scale if scale < WORTH_REDUCING else 1
+    while face * scale / 2 >= AMPLE_EYE_DISTANCE:
+        scale /= 2
+    return min(scale, sqrt(MAX_FRAME_BYTES / width / height))
 
 
 def _kind(frame: av.VideoFrame) -> tuple[int, int, str, int]:

@@ -1,35 +1,32 @@
 """Still images, read as the grey pixels that a viewer shows."""
 
+import re
 import warnings
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from eyestream.producers.decode.folders import list_files
 from eyestream.shared.errors import InputError
 from eyestream.shared.options import MAX_SIDE
 
-SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)
+SUFFIXES = re.compile(r"\.(avif|bmp|gif|hei[cf]|hif|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
 # Pillow knows formats that start outside programs, so it is held to those of SUFFIXES.
-FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF")
 # White in a deep image: floats end at 1, and cameras put 8, 10 or 12 bits in 16-bit files.
 WHITES = (1, 255, 1023, 4095, 65535)
 
+# Only the photo itself is wanted, not the thumbnails, depth maps and gain maps that come with it.
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
 
 def list_images(folder: str | PathLike[str]) -> list[Path]:
-    """The images in a folder and the folders below it, in order, without hidden files."""
-    root = Path(folder)
-    return sorted(
-        path
-        for path in root.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(root).parts)
-        and not path.is_dir()
-    )
+    """The images in a folder and below it, in natural order, without hidden files."""
+    return list_files(Path(folder), SUFFIXES).files
 
 
 def read_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
@@ -59,7 +56,7 @@ def _read(path: str | PathLike[str], mode: str) -> NDArray[np.uint8]:
         raise InputError(f"{path}: {too_large}") from None
     except UnidentifiedImageError:
         raise InputError(f"{path}: not an image in a known format ({', '.join(FORMATS)})") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or f"the image is damaged ({error})"
         raise InputError(f"{path}: {cause}") from None
 

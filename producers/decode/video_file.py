@@ -1,17 +1,26 @@
 """A video file or download as packets, a decoder for them, and signs of damage on the way."""
 
+import logging
 import re
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
 import av.logging
 
+from eyestream.producers.decode import cuda
 from eyestream.producers.decode.clocks import DEFAULT_RATE
-from eyestream.producers.decode.containers import cause_of, fraction, is_untimed, open_video
+from eyestream.producers.decode.containers import (
+    cause_of,
+    fraction,
+    is_untimed,
+    open_recording,
+    with_decoder,
+)
 from eyestream.producers.decode.index import Entry, Keyframe, countable, holds_frame
 from eyestream.producers.decode.layouts import ends_early
 from eyestream.shared.options import Options
@@ -32,12 +41,16 @@ _SEEK_BY_TIME = ("mov", "matroska", "avi", "flv", "nut", "mxf", "ivf", "dv", "yu
 _SEEK_BY_BYTE = ("mpegts", "h264", "hevc", "mjpeg")
 _PROGRESSIVE_OR_UNKNOWN = (0, 1)
 
+# What no VideoFile captures comes from a camera, and may hold its address.
+logging.getLogger("libav").addHandler(logging.NullHandler())
+logging.getLogger("libav").propagate = False
+
 
 class VideoFile:
     """With more than one thread it reads the log of the whole process, so it must be alone."""
 
     def __init__(self, location: Path | Url, options: Options, threads: int) -> None:
-        self._location, self._threads = location, threads
+        self._location, self._options, self._threads = location, options, threads
         self._used = False  # Whether packets have been read from the open container.
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
@@ -70,13 +83,15 @@ class VideoFile:
     @property
     def can_seek(self) -> bool:
         known = self._format in _SEEK_BY_TIME + _SEEK_BY_BYTE
-        return known and self._countable and isinstance(self._location, Path)
+        download = self._video.download
+        reachable = not download or (download.has_ranges and self._indexed)
+        return known and self._countable and reachable
 
     def close(self) -> None:
         # A decoder's thread takes the interpreter lock to log, and closing holds it: drain first.
         if self._used:
             self.decode(None)
-        self._container.close()
+        self._video.close()
         self._stack.close()
 
     def holds_frame(self, packet: Any) -> bool:
@@ -101,6 +116,8 @@ class VideoFile:
             break
         if self._codec == "h264" and frames and frames[0].interlaced_frame:
             self._countable = False
+        if self._options.decoder == "cuda" and frames and not self.notes:
+            self.notes += filter(None, [cuda.software_note(self._stream.codec_context, frames[0])])
         if self._log:
             self._read_log()
         return frames
@@ -113,12 +130,12 @@ class VideoFile:
             self.decode(None)
             self._log.clear()
             if not start:
-                self._container.close()
+                self._video.close()
                 self._open()
         self._used, self.damaged, self.cut_short = True, False, ""
         self._packed = False
         try:
-            for packet in self._demux(self._container, self._stream, start):
+            for packet in self._demux(self._video, start):
                 count += 1
                 if packet.is_corrupt:
                     corrupt.append(count)
@@ -135,6 +152,8 @@ class VideoFile:
         else:
             if corrupt or self._lacks_packets(count, position):
                 self.cut_short = "the file is cut short"
+        if (session := self._video.session) and session.failure:
+            self.cut_short = f"the download failed ({session.failure})"
 
     def entries(self) -> Generator[Entry, None, None]:
         """An entry for each packet: from MP4's index, or else by reading without decoding."""
@@ -147,11 +166,11 @@ class VideoFile:
                     shown = not entry.is_discard
                     yield entry.timestamp, entry.pos, entry.is_keyframe, shown, certain
             return
-        container, stream = open_video(self._location)
+        video = open_recording(self._location)
         # A change to packets of half the length may be one to interlaced fields.
         fields, first_duration = self._codec == "h264" and self._format in _SEEK_BY_BYTE, 0
-        with closing(container), suppress(av.FFmpegError, OSError):
-            for packet in self._demux(container, stream, None):
+        with closing(video), suppress(av.FFmpegError, OSError):
+            for packet in self._demux(video, None):
                 certain = plain or holds_frame(codec, packet)
                 if fields and self.rate:
                     first_duration = first_duration or packet.duration
@@ -160,11 +179,14 @@ class VideoFile:
                 yield timestamp, packet.pos, packet.is_keyframe, not packet.is_discard, certain
 
     def _open(self) -> None:
-        self._container, self._stream = open_video(self._location)
-        self._stream.codec_context.thread_count = self._threads
-        self._stream.codec_context.thread_type = "AUTO"
+        self._video = with_decoder(partial(open_recording, self._location), self._options)
+        self._container, self._stream = self._video.container, self._video.stream
+        decoder = self._stream.codec_context
+        decoder.thread_count = self._threads if cuda.needs_threads(decoder) else 1
+        decoder.thread_type = "AUTO"
 
-    def _demux(self, container: Any, stream: Any, start: Keyframe | None) -> Iterator[Any]:
+    def _demux(self, video: Any, start: Keyframe | None) -> Iterator[Any]:
+        container, stream = video.container, video.stream
         if start:
             by_byte = self._format in _SEEK_BY_BYTE
             target = start.position if by_byte else start.timestamp
@@ -210,7 +232,7 @@ class VideoFile:
             _, speaker, line = self._log.pop()
             # A browser's recording has no duration, and often just stops in the middle of a block.
             if _CUT_SHORT.search(line):
-                if self.seconds:
+                if self.seconds and not self.cut_short:
                     self.cut_short = "the file is cut short"
             # MP4's demuxer also complains of harmless headers, and its index shows what is lost.
             elif _DAMAGED.search(line) or speaker.partition(",")[0] == self._format != "mov":

@@ -1,12 +1,14 @@
 """Still images as people save them give the pixels of a clean grey copy."""
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
-from eyestream.producers.decode.stills import list_images, read_image
+from eyestream.producers.decode.recording import Recording
+from eyestream.producers.decode.stills import list_images, read_colour_image, read_image
 from eyestream.shared.errors import InputError
-from eyestream.shared.options import MAX_SIDE
+from eyestream.shared.options import MAX_SIDE, Options
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 40), np.uint8)
 # EXIF orientations, and how a camera has stored the upright picture under each.
@@ -79,3 +81,38 @@ def test_a_folder_lists_only_visible_images(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert list_images(tmp_path) == [tmp_path / n for n in ("a.png", "b.JPG", "day.png/d.tif")]
+
+
+def test_a_folders_images_come_in_natural_order(tmp_path):
+    names = ["1.png", "2.png", "10.png", "take2/1.HEIC", "take10/1.png"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert list_images(tmp_path) == [tmp_path / name for name in names]
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_a_phones_heic_gives_its_main_picture_upright(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    heif = pillow_heif.from_pillow(Image.new("RGB", (128, 128)))
+    heif.add_from_pillow(Image.fromarray(STORED[orientation].copy()).convert("RGB"))
+    heif.save(tmp_path / "a.heic", quality=-1, primary_index=1, exif=exif.tobytes())
+    np.testing.assert_allclose(read_image(tmp_path / "a.heic"), GREY, atol=2)
+    (tmp_path / "a.heic").write_bytes((tmp_path / "a.heic").read_bytes()[:-300])
+    with pytest.raises(InputError, match="damaged"):
+        read_image(tmp_path / "a.heic")
+
+
+@pytest.mark.parametrize("suffix", [".heic", ".avif", ".jpg", ".png", ".pgm", ".webp"])
+def test_a_still_is_not_taken_for_a_video(tmp_path, suffix):
+    Image.fromarray(GREY).save(tmp_path / f"a{suffix}")
+    with pytest.raises(InputError, match="a still image, not a video"):
+        Recording(tmp_path / f"a{suffix}", Options())
+
+
+def test_colour_is_read_upright_too(tmp_path):
+    colours, exif = np.dstack([GREY, GREY[::-1], 255 - GREY]), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(colours).copy()).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_array_equal(read_colour_image(tmp_path / "a.png"), colours)

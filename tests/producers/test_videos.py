@@ -9,8 +9,12 @@ import av
 import cv2
 import numpy as np
 import pytest
-from rig.clips import encode, sample_frames
+from rig.clips import encode, sample_frames, woven
 from rig.processes import rows, run
+
+from eyestream.producers.decode.recording import Recording
+from eyestream.shared.errors import InputError
+from eyestream.shared.options import Options
 
 COUNT = 36  # More than one run, and before the first blink.
 EYE_DISTANCE = 80
@@ -71,6 +75,10 @@ def make_copies(folder, frames):
     encode(folder / "open_gop.mp4", frames, **{"x264-params": "open-gop=1:keyint=10:bframes=3"})
     encode(folder / "no_duration.webm", frames, "libvpx", b="4M", muxer={"live": "1"})
     encode(folder / "odd: name %d.mp4", frames)
+    for name, first_row in (("top_field_first", 0), ("bottom_field_first", 1)):
+        # The second field of each frame shows the face far from where the first does.
+        moments = [moment for frame in frames for moment in (frame, np.roll(frame, 12, axis=1))]
+        encode(folder / f"{name}.mp4", woven(moments, first_row), first_row=first_row)
     with_cover(folder / "cover.mp4", frames)
     tagged = encode(
         folder / "latin1.avi", frames, prepare=lambda s: s.metadata.update(title="Cafe")
@@ -84,7 +92,7 @@ SCALES = {"wide_pixels": (2, 1), "turned_wide_pixels": (1, 1.5), "large": (0.2, 
 COPIES = [
     *("turned1", "turned2", "turned3", "flipped", "ten_bit", "rgb", "packed", "bottom_up"),
     *("full_range", "padded", "no_timestamps", "reordered", "open_gop", "no_duration", "cover"),
-    *("odd: name %d", "latin1", *SCALES),
+    *("odd: name %d", "latin1", "top_field_first", "bottom_field_first", *SCALES),
 ]
 VARIABLE = [5000 + 40 * i + 700 * (i > 20) - 13 * (i % 2) for i in range(COUNT)]
 
@@ -188,6 +196,21 @@ def test_harm_is_noticed_when_a_file_has_every_core(tmp_path, whole, kind, harm)
     done = run("track", tmp_path / kind)
     assert done.returncode == 1 and len(rows(done.stdout)) > 15
     assert "cut short" in done.stderr or "damaged" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ffconcat version 1.0\nfile private.ts\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nprivate.ts\n#EXT-X-ENDLIST\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["upload.mp4", "upload.m3u8"])
+def test_a_text_file_cannot_open_its_neighbour(tmp_path, whole, text, name):
+    (tmp_path / "private.ts").write_bytes(whole["h264.ts"])
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="not a video"):
+        Recording(tmp_path / name, Options())
 
 
 def test_awkward_files_from_other_projects(data):

@@ -30,6 +30,7 @@ def test_any_password_reaches_the_camera_and_no_message(password):
         ("admin:12/34@10.0.0.7/stream", "admin", "12/34", "10.0.0.7/stream"),
         ("jo.doe:12#34@camera", "jo.doe", "12#34", "camera"),
         ("admin:p@ss/x@camera/live.264", "admin", "p@ss/x", "camera/live.264"),
+        ("me:p@ss/1@10.0.0.7/a@b@2x.mp4", "me", "p@ss/1", "10.0.0.7/a@b@2x.mp4"),
         (":pw@redis:6379/0", "", "pw", "redis:6379/0"),
     ],
 )
