@@ -1,26 +1,44 @@
 """Run `locate`'s images to their output."""
 
+import logging
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from secrets import token_hex
+from typing import NamedTuple
 
 from eyestream.cli.batch import report_failures
-from eyestream.cli.outputs import RowStream, choose_output
+from eyestream.cli.outputs import Destination, RowStream, choose_output
+from eyestream.cli.parallel import in_order
 from eyestream.cli.steps import check_output, show_progress
-from eyestream.collector.track_file import TrackFile
-from eyestream.producers.decode.stills import list_images, read_image
+from eyestream.producers.decode.folders import list_files, passed_over_note, printable
+from eyestream.producers.decode.stills import SUFFIXES, read_image
+from eyestream.shared.durable import replace_file, replacing
 from eyestream.shared.errors import InputError, UsageError
 from eyestream.shared.options import Options
 from eyestream.tracker import Tracker
-from eyestream.tracks.metadata import SourceRecord, describe
-from eyestream.tracks.rows import rows_of
+from eyestream.tracks.metadata import SourceRecord, describe, metadata_path
+from eyestream.tracks.rows import Row, rows_of
 from eyestream.tracks.schema import Frame, status_of
 from eyestream.vision.model_file import model_digest, read_model
 
+log = logging.getLogger(__name__)
+
 # Fewer images are done before a progress bar could be read.
 MANY = 50
+# Faces in less than this share of the images are few, and the closing line says what to try.
+FEW_FACES = 0.5
+
+Model = str | os.PathLike[str] | None
+
+
+class _Images(NamedTuple):
+    paths: list[Path]
+    failures: list[SourceRecord]  # Folders that are empty or cannot be read.
+    passed_over: Counter[str]
 
 
 def locate_images(
@@ -28,63 +46,116 @@ def locate_images(
     given_output: str | None,
     format: str | None,
     overwrite: bool,
-    model: str | os.PathLike[str] | None,
+    model: Model,
     options: Options,
 ) -> int:
-    """Returns the exit status."""
-    digest = model_digest(read_model(model))
-    found = {item: list_images(item) if Path(item).is_dir() else [Path(item)] for item in inputs}
-    empty = [
-        SourceRecord(item, "the folder holds no images")
-        for item, paths in found.items()
-        if not paths
-    ]
-    images = [path for paths in found.values() for path in paths]
-    output = choose_output(given_output, format, filter(Path.exists, images))
+    """Write a row for each face in these images and folders. Returns the exit status."""
+    began, digest = time.monotonic(), model_digest(read_model(model))
+    images = _find_images(inputs)
+    output = choose_output(given_output, format, filter(Path.exists, images.paths))
     if output.is_folder:
         raise UsageError(f"{given_output} is a folder: `locate` writes one table")
+    records: list[SourceRecord] = []
+
+    def metadata() -> bytes | None:
+        return describe("", digest, options, records) if any(r.frames for r in records) else None
+
+    try:
+        with ExitStack() as stack:
+            write = stack.enter_context(_table(output, overwrite, metadata))
+            shown = len(images.paths) >= MANY and not output.is_stream
+            advance = shown and stack.enter_context(show_progress())("Locating", len(images.paths))
+            results = in_order(partial(_locator, model, options), images.paths)
+            for rows, record in stack.enter_context(closing(results)):
+                write(rows)
+                records.append(record)
+                if advance:
+                    advance()
+    except BrokenPipeError:
+        return 0
+    if any(record.frames for record in records):
+        log.info("%s", _closing_line(records, time.monotonic() - began))
+    if images.passed_over:
+        log.info("%s", passed_over_note(images.passed_over, "an image"))
+    failures = images.failures + [record for record in records if record.problem]
+    return report_failures(failures, len(images.failures) + len(records))
+
+
+def _find_images(inputs: Sequence[str]) -> _Images:
+    images = _Images(paths=[], failures=[], passed_over=Counter())
+    for given in map(Path, inputs):
+        if not given.is_dir():
+            images.paths.append(given)
+            continue
+        listing = list_files(given, SUFFIXES)
+        images.paths.extend(listing.files)
+        for error in listing.failures:
+            images.failures.append(SourceRecord(printable(error.filename), str(error.strerror)))
+        if listing.files:
+            images.passed_over.update(listing.passed_over)
+        elif not listing.failures:
+            images.failures.append(SourceRecord(printable(given), "the folder holds no images"))
+    return images
+
+
+@contextmanager
+def _table(
+    output: Destination, overwrite: bool, metadata: Callable[[], bytes | None]
+) -> Iterator[Callable[[list[Row]], None]]:
+    """Takes rows. A file appears at the end, unless `metadata` then gives None."""
+    if not output.path or output.is_stream:
+        yield RowStream(output).write
+        return
+    check_output(output.path, overwrite)
+    parquet = output.format == "parquet"
+    try:
+        with replacing(output.path) as draft:
+            yield RowStream(Destination(draft, "jsonl" if parquet else output.format)).write
+            if not (described := metadata()):
+                raise _NothingRead
+            if parquet:
+                from eyestream.tracks.parquet import write_parquet
+
+                write_parquet(draft, draft, described)
+            else:
+                replace_file(metadata_path(output.path), described)
+    except _NothingRead:
+        pass
+
+
+class _NothingRead(Exception):
+    pass
+
+
+def _locator(model: Model, options: Options) -> Callable[[Path], tuple[list[Row], SourceRecord]]:
     tracker = Tracker(
         model=model,
         max_faces=options.max_faces,
         min_eye_distance=options.min_eye_distance,
         mirrored=options.mirrored,
     )
-    summaries = []
-    try:
-        with ExitStack() as stack:
-            table: TrackFile | RowStream
-            if output.path and not output.is_stream:
-                check_output(output.path, overwrite)
-                table = TrackFile(output.path, output.format, token_hex(12), live=False)
-                table.open()
-                stack.callback(table.discard)  # Nothing is left to discard once it is finished.
-            else:
-                table = RowStream(output)
-            shown = len(images) >= MANY and isinstance(table, TrackFile)
-            advance = shown and stack.enter_context(show_progress())("Locating", len(images))
-            for path in images:
-                frame, summary = _locate(path, tracker)
-                table.write(rows_of(frame))
-                summaries.append(summary)
-                if advance:
-                    advance()
-            if isinstance(table, TrackFile) and any(summary.frames for summary in summaries):
-                table.finish(None, describe("", digest, options, summaries))
-    except BrokenPipeError:
-        return 0
-    failures = empty + [summary for summary in summaries if summary.problem]
-    return report_failures(failures, len(empty) + len(summaries))
+    return partial(_locate, tracker)
 
 
-def _locate(path: Path, tracker: Tracker) -> tuple[Frame, SourceRecord]:
-    name = os.fsencode(path).decode(errors="backslashreplace")
+def _locate(tracker: Tracker, path: Path) -> tuple[list[Row], SourceRecord]:
+    name = printable(path)
     try:
         image = read_image(path)
         tracker.reset()
         faces = tracker.update(image)
     except InputError as error:
-        problem = str(error).removeprefix(f"{path}: ")
-        return Frame(name, 0, 0.0, None, "error", ()), SourceRecord(name, problem)
-    status = status_of(faces)
-    summary = SourceRecord(name, "", 1, {status: 1}, image.shape[1], image.shape[0])
-    return Frame(name, 0, 0.0, None, status, faces), summary
+        record = SourceRecord(name, problem=str(error).removeprefix(f"{path}: "))
+        return [*rows_of(Frame(name, 0, 0.0, None, "error", ()))], record
+    status, (height, width) = status_of(faces), image.shape
+    record = SourceRecord(name, frames=1, counts={status: 1}, width=width, height=height)
+    return [*rows_of(Frame(name, 0, 0.0, None, status, faces))], record
+
+
+def _closing_line(records: Sequence[SourceRecord], seconds: float) -> str:
+    read = sum(record.frames for record in records)
+    found = read - sum(record.counts.get("no_face", 0) for record in records)
+    images = f"{read:,} image{'s' * (read > 1)} in {seconds:.1f} s"
+    if found >= FEW_FACES * read:
+        return f"found faces in {found:,} of {images}"
+    share = f"faces in only {found:,} of" if found else "no face in"
+    return f"found {share} {images}; for small faces, try a lower --min-eye-distance"

@@ -20,6 +20,8 @@ FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF")
 # White in a deep image: floats end at 1, and cameras put 8, 10 or 12 bits in 16-bit files.
 WHITES = (1, 255, 1023, 4095, 65535)
 
+# Pillow warns of odd metadata, and of sizes that are refused here anyway.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 # Only the photo itself is wanted, not the thumbnails, depth maps and gain maps that come with it.
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
@@ -42,16 +44,16 @@ def read_colour_image(path: str | PathLike[str]) -> NDArray[np.uint8]:
 def _read(path: str | PathLike[str], mode: str) -> NDArray[np.uint8]:
     too_large = f"larger than the limit of {MAX_SIDE} pixels a side; reduce it"
     try:
-        # Pillow warns of odd metadata, and of sizes that are refused here anyway.
         with (
-            warnings.catch_warnings(action="ignore"),
             Path(path).open("rb") as file,  # Given a name, Pillow maps a rotated TIFF wrongly.
             Image.open(file, formats=FORMATS) as image,
         ):
             if max(image.size) > MAX_SIDE:
                 raise InputError(f"{path}: {image.width}x{image.height} is {too_large}")
+            image.draft(mode, None)  # A JPEG holds its grey, which saves decoding the colours.
             ImageOps.exif_transpose(image, in_place=True)
-            return np.array(_flattened(image).convert(mode))
+            flat = _flattened(image)
+            return np.array(flat if flat.mode == mode else flat.convert(mode))
     except Image.DecompressionBombError:
         raise InputError(f"{path}: {too_large}") from None
     except UnidentifiedImageError:
