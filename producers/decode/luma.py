@@ -25,8 +25,8 @@ SHORT_SIDE, LEAST_EYE_DISTANCE = 1080, 18
 # Where only large faces are wanted, frames are halved while those keep this many, which is as
 # many as the model looks at.
 AMPLE_EYE_DISTANCE = 48
-# A smaller reduction costs more time than it saves.
-WORTH_REDUCING = 0.8
+# A smaller reduction, such as that of 1440p, costs more time than it saves.
+WORTH_REDUCING = 0.7
 # Formats whose first plane is luma alone. Deep samples have their bits at the low end of a
 # 16-bit word, but at the high end in the formats that cards use.
 _PLANAR = re.compile(r"(?:yuv[aj]?\d{3}p|gray|nv12|nv16|nv21|nv24)(?:(9|10|12|14|16)le)?")
