@@ -19,6 +19,7 @@ from eyestream.producers.decode.containers import (
     Video,
     cause_of,
     fraction,
+    frame_rate,
     is_untimed,
     open_device,
     open_download,
@@ -35,8 +36,6 @@ from eyestream.shared.options import Options
 MAX_LAG = 0.2
 # A connection that opens with this many packets of the one before is a replay of a recording.
 REPLAY_PACKETS = 50
-# A header's frame rate above this is the tick of a clock, such as 90,000.
-FASTEST_CAMERA = 1000
 
 # The checksums of the first packets of each HTTP camera's last connection.
 _openings: dict[Camera, list[int]] = {}
@@ -72,9 +71,8 @@ class Connection:
     @property
     def rate(self) -> Fraction | None:
         """The frames a second that the stream declares, if it does. Ask once a frame has come."""
-        declared = fraction(self._decoder.framerate)
-        rate = declared or (fraction(self._video.stream.average_rate) if self._timed else None)
-        return rate if rate and rate <= FASTEST_CAMERA else None
+        in_container = frame_rate(self._video.stream.average_rate) if self._timed else None
+        return frame_rate(self._decoder.framerate) or in_container
 
     def close(self) -> None:
         self._closed.set()

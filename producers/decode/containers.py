@@ -26,6 +26,8 @@ __all__ = ["LoginRefused", "Refused"]
 
 # Seconds to open a stream, and to wait for its next packet.
 OPEN_TIMEOUT, READ_TIMEOUT = 10.0, 5.0
+# A declared frame rate above this is the tick of a clock, such as 90,000.
+FASTEST_DECLARED_RATE = 2000
 _NETWORK_PROTOCOLS = "rtsp,rtsps,rtp,srtp,udp,tcp,tls,http,https,httpproxy"
 # These open other files that their input names, whatever its own name is.
 _INDIRECT = {"concat", "dash", "hls", "imf", "mlv", "sdp", "vobsub", "webm_dash_manifest"}
@@ -68,6 +70,12 @@ def cause_of(error: Exception) -> str:
 def fraction(ratio: Any) -> Fraction | None:
     """A stream's rate, time base or aspect, if it has one. PyAV 19 gives a type of its own."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def frame_rate(ratio: Any) -> Fraction | None:
+    """A rate that a stream declares, if it can be one."""
+    rate = fraction(ratio)
+    return rate if rate and rate <= FASTEST_DECLARED_RATE else None
 
 
 def is_untimed(container: InputContainer) -> bool:

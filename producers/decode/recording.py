@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,7 +44,9 @@ class _Head(NamedTuple):
 
 
 class Recording:
-    """An open video, or numbered images. With more than one thread it must be its process's only.
+    """An open video, or numbered images.
+
+    With more than one thread, it must be the only one in its process.
 
     >>> with closing(Recording(Path("talk.mp4"), Options())) as recording:
     ...     first = next(recording.read(time=3_000_000_000))  # 50 minutes in.
@@ -60,13 +62,13 @@ class Recording:
         source, self._options = self._source, options
         self.pixel_aspect = source.pixel_aspect
         given = options.rate and Fraction(options.rate).limit_denominator(1_000_000)
-        # Frames a second: nominal where there are timestamps, and otherwise the one in use.
-        self.rate = source.rate if source.has_timestamps else given or source.rate or DEFAULT_RATE
         self._fallback_rate = given or source.rate or DEFAULT_RATE
-        # Without timing, a frame's time follows from its number, or an image's from its file's.
-        self._by_number = isinstance(source, VideoFile) and self.rate is not source.rate
-        by_rate = self._by_number or not isinstance(source, VideoFile)
-        self._time_base = 1 / self._fallback_rate if by_rate else source.time_base
+        # Frames a second: nominal where there are timestamps, and otherwise the one in use.
+        self.rate = source.rate if source.has_timestamps else self._fallback_rate
+        own_timing = source.has_timestamps or (source.rate and not given)
+        self._time_base = source.time_base if own_timing else 1 / self._fallback_rate
+        # Without timing, a tick is one frame of a raw stream, or one step in images' numbers.
+        self._by_number = not own_timing and isinstance(source, VideoFile)
         self._clock = FileClock(self._time_base, self._fallback_rate)
         self._frames: Generator[Decoded, None, None] | None = None
         self._head: _Head | None = None
@@ -208,15 +210,15 @@ class Recording:
 
         def noted(packets: Iterator[Any]) -> Iterator[Any]:
             for packet in packets:
-                stamps.extend([] if packet.is_discard else [packet.pts])
+                if not packet.is_discard:
+                    stamps.append(packet.pts)
                 yield packet
 
         with closing(source.packets()) as demuxed:
             packets = noted(demuxed)
             first = next((pts for pts, frame in self._in_order(packets) if frame), None)
             # Frames that are shown before a keyframe may be stored after it.
-            for _ in zip(range(REORDERING), packets, strict=False):
-                pass
+            list(islice(packets, REORDERING))
         if first is not None and None not in stamps and source.can_seek:
             self._head = _Head(first, unnumbered=sum((stamp or 0) < first for stamp in stamps))
         return self._head
@@ -243,24 +245,24 @@ class Recording:
             0 if self._by_number else microseconds(head.pts, self._time_base.as_integer_ratio())
         )
         with closing(self._source.packets(start)) as packets:
-            ahead = [packet for _, packet in zip(range(REORDERING + 1), packets, strict=False)]
+            ahead = list(islice(packets, REORDERING + 1))
             stamps = [packet.pts for packet in ahead]
             if not ahead or None in stamps:
                 return
             # Timestamps in decoding order do not show how many frames are shown first.
-            unsure = self._source.has_b_frames and stamps == sorted(stamps)
+            unsure = REORDERING if self._source.has_b_frames and stamps == sorted(stamps) else 0
             self._restart(start.number, origin)
             previous, sure = None, False
             for pts, frame in self._in_order(chain(ahead, packets)):
                 passed = self._next_number - start.number
                 if frame and not previous and frame.pts == stamps[0]:
-                    if frame.is_corrupt or not frame.key_frame or frame.pict_type != PictureType.I:
+                    if not (_stands_alone(frame) and self._source.can_seek):
                         return
                     previous = frame
                 if not previous and passed > REORDERING:
                     return
                 previous = previous and (frame or previous)
-                if not sure and previous and passed >= unsure * REORDERING:
+                if not sure and previous and passed >= unsure:
                     sure, self._damaged_at = True, None
                 if sure:
                     yield self._numbered(pts, previous, lost=not frame)
@@ -317,6 +319,10 @@ class Recording:
             return self._from_keyframe(head, start) if head else iter(())
         whole = (decoded for decoded in self.read() if not decoded.lost)
         return (decoded._replace(number=number) for number, decoded in enumerate(whole))
+
+
+def _stands_alone(frame: av.VideoFrame) -> bool:
+    return frame.key_frame and frame.pict_type == PictureType.I and not frame.is_corrupt
 
 
 def _nothing() -> None:

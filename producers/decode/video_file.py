@@ -17,6 +17,7 @@ from eyestream.producers.decode.clocks import DEFAULT_RATE
 from eyestream.producers.decode.containers import (
     cause_of,
     fraction,
+    frame_rate,
     is_untimed,
     open_recording,
     with_decoder,
@@ -34,8 +35,6 @@ _DAMAGED = re.compile(
 )
 # Packets by which the demuxer's complaint may come before the join that caused it.
 JOIN_PACKETS = 2
-# A header's frame rate above this is the tick of a clock, such as 90,000.
-FASTEST_HEADER_RATE = 2000
 # Containers in which a seek gives the packets that reading from the start would.
 _SEEK_BY_TIME = ("mov", "matroska", "avi", "flv", "nut", "mxf", "ivf", "dv", "yuv4mpegpipe")
 _SEEK_BY_BYTE = ("mpegts", "h264", "hevc", "mjpeg")
@@ -68,8 +67,7 @@ class VideoFile:
         self.has_b_frames = bool(decoder.has_b_frames)
         self.has_timestamps = not is_untimed(self._container)
         self.in_decoding_order = self._format == "avi"
-        rate = fraction(stream.guessed_rate if self.has_timestamps else decoder.framerate)
-        self.rate = rate if rate and rate <= FASTEST_HEADER_RATE else None
+        self.rate = frame_rate(stream.guessed_rate if self.has_timestamps else decoder.framerate)
         self.seconds = (self._container.duration or 0) / av.time_base
         self.listed_frames = stream.frames
         # Interlaced H.264 may store each field in a packet of its own.
