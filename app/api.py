@@ -26,7 +26,7 @@ def track(
     start: float = 0.0,
     end: float | None = None,
     max_faces: int | None = None,
-    min_eye_distance: float = Options().min_eye_distance,
+    min_eye_distance: float | None = None,
     mirrored: bool = False,
     smooth: bool = False,
     rate: float | None = None,
@@ -70,10 +70,12 @@ def track(
         ...         print(frame.time, face.id, face.left.x, face.left.y)
     """
     options = Options(
-        max_faces,
-        min_eye_distance,
-        mirrored,
-        smooth,
+        max_faces=max_faces,
+        min_eye_distance=Options().min_eye_distance
+        if min_eye_distance is None
+        else min_eye_distance,
+        mirrored=mirrored,
+        smooth=smooth,
         start=start,
         end=end,
         rate=rate,
@@ -99,8 +101,8 @@ def _frames(sources: Sources, setup: Setup) -> Generator[Frame, None, None]:
         for ended in pipeline.steps():
             while ready:
                 yield ready.popleft()
-            if ended and ended[1].problem:
-                failures.append(SourceRecord(labels[ended[0].id], ended[1].problem))
+            if ended and ended.record.problem:
+                failures.append(SourceRecord(labels[ended.job.id], ended.record.problem))
     if failures:
         raise _failure(failures)
 

@@ -3,35 +3,34 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from secrets import token_hex
 
 from eyestream import __version__
 from eyestream.inputs import Login, find_inputs
-from eyestream.producers.cameras.roster import camera_job
-from eyestream.shared.cameras import Camera
+from eyestream.producers.cameras.roster import Wanted, camera_job
+from eyestream.producers.files.given import GivenFile
 from eyestream.shared.errors import UsageError
 from eyestream.shared.messages import Job
 from eyestream.shared.options import Options
 from eyestream.shared.packing import digest
-from eyestream.shared.urls import Url
 from eyestream.tracks.metadata import SourceRecord
 
 
 @dataclass(frozen=True, slots=True)
 class Sources:
-    files: list[tuple[Job, Path | Url]]
-    cameras: list[tuple[Camera, Job]]
+    files: list[GivenFile]
+    cameras: list[Wanted]
     failures: list[SourceRecord]  # Inputs that are not there.
+    notes: list[str]  # For the closing lines.
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job, _ in self.files] + [job for _, job in self.cameras]
+        return [each.job for each in self.files] + [each.job for each in self.cameras]
 
     def labels(self) -> dict[str, str]:
         """For each job's id, how a message names its input."""
-        files = {job.id: str(location) for job, location in self.files}
-        return files | {job.id: camera.shown_url for camera, job in self.cameras}
+        files = {file.job.id: str(file.location) for file in self.files}
+        return files | {each.job.id: each.camera.shown_url for each in self.cameras}
 
 
 def find_sources(
@@ -43,27 +42,28 @@ def find_sources(
     private: bool,
     name: str | None = None,
 ) -> Sources:
+    """`private` jobs are for one `track` alone. Others have ids that follow from their work."""
     inputs = find_inputs(given, login, name)
-    sources = Sources([], [], inputs.failures)
+    if inputs.cameras and (options.start or options.end):
+        raise UsageError("--start and --end are for files: give a camera --duration")
+    shard = token_hex(3)  # Ids that begin alike are in one shard.
+
+    def own(job: Job) -> Job:
+        return job._replace(id=shard + token_hex(9), private=True) if private else job
+
+    files = []
     for file in inputs.files:
         # Nothing tells whether a file on a server has changed, so it is never taken as done.
         identity = digest(__version__, file.version or token_hex(12), file.name, model, options)
         job = Job(
-            id=token_hex(12) if private else identity,
+            id=identity,
             identity=identity,
             kind="file",
             name=file.name,
             origin=file.origin,
             model=model,
             options=options,
-            private=private,
         )
-        sources.files.append((job, file.location))
-    for camera in inputs.cameras:
-        if options.start or options.end:
-            raise UsageError("--start and --end are for files: give a camera --duration")
-        job = camera_job(camera, model, options)
-        if private:
-            job = job._replace(id=token_hex(12), identity=token_hex(12), private=True)
-        sources.cameras.append((camera, job))
-    return sources
+        files.append(GivenFile(own(job), file.location, file.size))
+    cameras = [Wanted(each, own(camera_job(each, model, options))) for each in inputs.cameras]
+    return Sources(files, cameras, inputs.failures, inputs.notes)

@@ -1,130 +1,128 @@
-"""The service on files: cost by role, scaling, faults and separate hosts (which needs root).
+"""The service on files: cost by role, two hosts against one, faults, and cut links.
 
-Usage: python benchmarks/service.py DATA [roles] [scaling] [faults] [hosts]
+`hosts` and `links` need root, for namespaces.
+Usage: python benchmarks/service.py DATA [roles] [hosts] [faults] [links]
 """
 
-import signal
+import os
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
-import numpy as np
 from rig.clips import loop
-from rig.faults import calm_run, stormy_run
-from rig.hosts import run_across_hosts
+from rig.faults import stormy_run
+from rig.hosts import URL, network, run_across_hosts
 from rig.measure import cost, cpu_seconds, table
-from rig.processes import EYESTREAM, RedisServer, Service, rows, run, wait_for
+from rig.processes import EYESTREAM, KEYS, RedisServer, Service, rows, run, wait_for
 
-
-def difference(one, other):
-    """The worse eye's distance between two tracks of one face, in eye distances, for each frame."""
-    names = ("left_x", "left_y", "right_x", "right_y")
-    a, b = (
-        np.array([[float(row[n] or "nan") for n in names] for row in rows(text)]).reshape(-1, 2, 2)
-        for text in (one, other)
-    )
-    errors = np.linalg.norm(a - b, axis=2).max(axis=1) / np.linalg.norm(a[:, 0] - a[:, 1], axis=1)
-    return f"{np.mean(errors):.4f}, {np.quantile(errors, 0.99):.4f}, {errors.max():.4f}"
+ROUNDS = 3
 
 
 def roles(data, folder):
+    """A minute of each clip, submitted to a running service. `track`'s start-up is taken off."""
+
+    def one_round(video, workers):
+        output = folder / f"out/{video.stem}.csv"
+        with RedisServer() as server, Service(server.url, output.parent) as service:
+            worker = service.start("work", *(("--sockets", folder) if workers == "remote" else ()))
+            parts = (service.start("produce", "--media", folder), worker, service.collect(), server)
+            wait_for(lambda: len(service.status()["members"]) == 4)
+            service.run("submit", video, "--wait", "--name", "warm", "--end", 3)
+            before = [cpu_seconds(part.family()) for part in parts]
+            sent = -server.client.info("stats")["total_net_input_bytes"]
+            assert service.run("submit", video, "--wait").returncode == 0
+            sent += server.client.info("stats")["total_net_input_bytes"]
+            spent = [cpu_seconds(p.family()) - b for p, b in zip(parts, before, strict=True)]
+        command = (*EYESTREAM, "track", video, "-o", folder / "t.csv", "--overwrite")
+        alone = -cost(*command, "--end", 0.001).cpu + cost(*command).cpu
+        assert output.read_bytes() == (folder / "t.csv").read_bytes()
+        frames = len(rows(output))
+        for path in output.parent.glob("*.csv"):
+            path.unlink()
+        return *(1000 * each / frames for each in (*spent, sum(spent), alone)), sent / frames
+
     def measure():
-        for name, pixels in (("webcam_smile", 640 * 360), ("presenter_1080p_hevc", 1920 * 1080)):
+        for name in ("webcam_smile", "eye_occlusion_720p", "presenter_1080p_hevc"):
             video = loop(data / f"videos/{name}.mp4", folder / f"{name}.mp4", 60)
-            with RedisServer() as server, Service(server.url, folder) as service:
-                others = (service.start("work"), service.collect(), server)
-                produce = (*EYESTREAM, "produce", video, "--redis", server.url)
-                cost(*produce, "--name", "warm", "--end", "0.001")
-                start = cost(*produce, "--name", "start", "--end", "0.001").cpu
-                before = [cpu_seconds(other.family()) for other in others]
-                sent = server.client.info("stats")["total_net_input_bytes"]
-                spent = [cost(*produce).cpu - start]
-                sent = server.client.info("stats")["total_net_input_bytes"] - sent
-                spent += [cpu_seconds(o.family()) - b for o, b in zip(others, before, strict=True)]
-            track = (folder / f"{name}.csv").read_text()
-            frames = len(rows(track))
-            yield (
-                *(f"`{name}`", *(f"{1000 * seconds / frames:.2f}" for seconds in spent)),
-                f"{sent / frames / 1000:.0f} kB, {sent / frames / pixels:.1%}",
-                difference(run("track", video).stdout, track),
-            )
+            for workers, rounds in (("local", ROUNDS), ("remote", 1)):
+                *times, sent = map(
+                    median, zip(*(one_round(video, workers) for _ in range(rounds)), strict=True)
+                )
+                more = f"{times[-2] / times[-1] - 1:+.0%}"
+                yield (
+                    f"`{name}`",
+                    workers,
+                    *(f"{ms:.2f}" for ms in times),
+                    more,
+                    f"{sent / 1000:.1f} kB",
+                )
 
-    header = (
-        "Clip",
-        "Producer",
-        "Worker",
-        "Collector",
-        "Redis",
-        "Into Redis, and of the luma plane",
-    )
-    table("CPU ms per frame", (*header, "Off `track`'s eyes: mean, p99, most"), measure())
-
-
-def scaling(data, folder):
-    def measure(seconds, counts, *options):
-        video, alone = loop(data / "videos/pexels_expressions.mp4", folder / "v.mp4", seconds), None
-        for count in counts:
-            with RedisServer() as server, Service(server.url, folder) as service:
-                workers = service.start("work", "--workers", count)
-                wait_for(lambda: len(service.status()["workers"]) == count)  # noqa: B023
-                idle = -cpu_seconds(workers.family("worker"))
-                time.sleep(5)
-                idle += cpu_seconds(workers.family("worker"))
-                workers.signal(signal.SIGSTOP)
-                producer = service.start("produce", video, "--budget", "8GB", *options)
-                [job] = wait_for(lambda: server.client.keys("eyestream:job:*"))
-                wait_for(lambda: server.client.hget(job, "ended"))  # noqa: B023
-                frames = int(server.client.hget(job, "published"))
-                producer.kill()
-                began = time.perf_counter()
-                workers.signal(signal.SIGCONT)
-                wait_for(lambda: not server.client.xlen("eyestream:frames"))
-                rate = frames / (time.perf_counter() - began)
-                time.sleep(2)
-                shares = [worker["frames"] for worker in service.status()["workers"]]
-            alone = alone or rate
-            spread = f"{min(shares)} to {max(shares)}"
-            yield count, f"{rate:.0f}", f"{rate / alone:.2f}x", spread, f"{idle / 5 / count:.2%}"
-
-    header = ("Workers", "Frames a second", "Against one", "Frames for each", "Of a core when idle")
-    table("Runs published beforehand", header, measure(480, (1, 2, 16)))
-    table(
-        "The same with --no-reuse, where Redis's share is small",
-        header,
-        measure(120, (1, 2), "--no-reuse"),
-    )
-
-
-def faults(data, folder):
-    video = loop(data / "videos/webcam_smile.mp4", folder / "v.mp4", 2400)
-    calm = calm_run(video, folder / "calm")
-    output, struck = stormy_run(video, folder / "storm", seed=100, rounds=14)
-    table("Faults before the output was finished", ("Fault", "Count"), sorted(struck.items()))
-    print(
-        f"\n{struck.total()} faults, {len(rows(calm.decode()))} rows; identical: {output == calm}"
-    )
+    header = ("Clip", "Worker is", "Producer", "Worker", "Collector", "Redis", "All", "`track`")
+    table("CPU ms per frame; the bytes are `track`'s", (*header, "More", "Into Redis"), measure())
 
 
 def hosts(data, folder):
+    """Each host has one core, a producer, a worker and a collector of one shared folder."""
+    media = folder / "media"
+    (media / "clips").mkdir(parents=True)
+    clip = loop(data / "videos/eye_occlusion_720p.mp4", folder / "clip.mp4", 1)
+    for number in range(40):
+        os.link(clip, media / f"clips/{number}.mp4")
+    long = loop(data / "videos/presenter_1080p_hevc.mp4", media / "long.mp4", 600)
+
+    def seconds(given, count):
+        out, names = Path(tempfile.mkdtemp(dir=folder)), ("a", "b")[:count]
+        with network(folder / "hosts", *names) as net, Service(URL, out) as service:
+            # Redis runs on the cores of the hosts that are measured.
+            os.sched_setaffinity(net.server.process.pid, range(count))
+            for core, name in enumerate(names):
+                under = net.on(name, core)
+                service.start("work", under=under), service.collect(under=under)
+                service.start("produce", "--media", media, under=under)
+            wait_for(lambda: net.client.hlen(KEYS + "members") == 4 * count)
+            time.sleep(1)
+            began = time.perf_counter()
+            assert service.start("submit", given, "--wait", under=net.on("a", 0)).wait(3600) == 0
+            wall = time.perf_counter() - began
+        return wall, {path.name: path.read_bytes() for path in out.glob("*.csv")}
+
+    def measure():
+        for title, given in (("40 clips of 720p", media / "clips"), ("10 minutes of 1080p", long)):
+            (one, alone), (two, shared) = seconds(given, 1), seconds(given, 2)
+            frames = sum(len(rows(track.decode())) for track in alone.values())
+            yield title, frames, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x", alone == shared
+
+    header = ("Input", "Frames", "One host", "Two hosts", "Ratio", "Same bytes")
+    table("Seconds of `submit --wait`", header, measure())
+
+
+def faults(data, folder):
+    video = loop(data / "videos/webcam_smile.mp4", folder / "v.mp4", 1200)
+    outputs, struck = stormy_run(video, folder / "storm", seed=100, rounds=14)
+    table("Faults during the job", ("Fault", "Count"), sorted(struck.items()))
+    same = outputs == {run("track", video).stdout.encode()}
+    print(f"\n{struck.total()} faults; the bytes of `track`: {same}")
+
+
+def links(data, folder):
     video = loop(data / "videos/presenter_1080p_hevc.mp4", folder / "v.mp4", 60)
     one_host = run("track", video).stdout
 
     def measure():
-        calm = None
         for cut in (None, "producer", "worker", "collector", "redis"):
             (place := folder / str(cut)).mkdir()
             began = time.perf_counter()
             output = run_across_hosts(video, place, cut)
-            calm, seconds = calm or output, time.perf_counter() - began
-            yield cut or "none", f"{seconds:.1f}", output == calm, difference(one_host, output)
+            yield cut or "none", f"{time.perf_counter() - began:.1f}", output == one_host
 
-    header = ("Link cut for 10 s", "Wall s", "Same bytes", "Off `track`'s eyes: mean, p99, most")
-    table("Four network namespaces", header, measure())
+    header = ("Link cut for 10 s", "Wall s", "The bytes of `track`")
+    table("Each role in its own network namespace", header, measure())
 
 
 if __name__ == "__main__":
-    for part in (roles, scaling, faults, hosts):
+    for part in (roles, hosts, faults, links):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(sys.argv[1]).resolve(), Path(scratch))

@@ -1,250 +1,283 @@
-"""The collector loop: claim jobs, write their results, and keep their leases."""
+"""The collector's loop for one shard: keep leases, read results, write them, and end jobs."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import groupby, islice
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import NamedTuple
 
-from eyestream.collector.figures import Meter
-from eyestream.collector.order import Outage
+from eyestream.collector.held import Held
 from eyestream.collector.outputs import Output
 from eyestream.collector.source import Source
+from eyestream.shared import health
 from eyestream.shared.errors import InputError, UsageError
-from eyestream.shared.messages import Job
-from eyestream.shared.packing import pack, unpack, unpacking
-from eyestream.shared.store import Store, Unreachable, results
+from eyestream.shared.messages import End, Job
+from eyestream.shared.packing import pack
+from eyestream.shared.store import Shard, Unreachable, files, members, results
+from eyestream.tracks.events import Event
 from eyestream.tracks.metadata import SourceRecord
-from eyestream.tracks.rows import rows_of
 from eyestream.tracks.schema import Frame
-from eyestream.tracks.tables import TextTable
 
-# Frames written at once, which bounds memory when a long gap is filled.
-BATCH = 2048
-# Seconds between a job's checkpoints, each of which renews its lease.
-CHECKPOINT = 1.0
-# Seconds between looks for new jobs, and the same when one is about to come and nothing else is.
-LOOK, EAGER_LOOK = 0.05, 0.005
-SERVICE_LOOK = 0.2
+# Nothing is written this many seconds after the last renewal, since a lease may then have ended.
+LEASE_TRUSTED = 2.0
+CANCELLED = "the job was cancelled"
 
 
-@dataclass(slots=True)
-class Held:
-    """A job in this collector's hands."""
-
-    source: Source
-    expected: int
-    written: set[bytes]  # Results that are on disk, though Redis may still have them.
-    cursor: bytes = b"0-0"
-    meter: Meter = field(default_factory=Meter)
-    commit: "Future[None] | None" = None
+class Ended(NamedTuple):
+    job: Job
+    record: SourceRecord
+    before: SourceRecord  # What an earlier run had written of it.
 
 
 class Collector:
-    """Collects the given jobs, in their order; without any, every job of the service."""
+    """What `track`'s collector and the service's have in common. They differ in how jobs come."""
 
-    def __init__(
-        self,
-        store: Store,
-        output: Output,
-        jobs: Sequence[Job] | None = None,
-        on_events: Callable[[Source], None] | None = None,
-    ) -> None:
+    private, folder_id = False, ""
+
+    def __init__(self, shard: Shard, output: Output) -> None:
         self.held: dict[str, Held] = {}
-        self._store, self._output, self._on_events = store, output, on_events
-        self._service = jobs is None
-        self._files = deque(job for job in jobs or () if not job.live)
-        self._cameras = [job for job in jobs or () if job.live]
-        self._due: dict[str, float] = {}
-        self._next_look = 0.0
-        self._unreadable: set[bytes] = set()
-        self._disk = ThreadPoolExecutor(1)
-        self._json = TextTable("jsonl")
+        self._shard, self._output = shard, output
+        self._hasty = shard.store.with_stop(None).shards[shard.store.shards.index(shard)]
+        self._renewed = -LEASE_TRUSTED
+        self._unread: set[str] = set()  # Jobs that may have results.
+        self._busy: set[str] = set()  # Files with frames to write, and jobs that are ending.
+        self._ended: deque[Ended] = deque()
+        self._look_for_jobs = True
+        self._outages = 0
+        self._checkpoints, self._finishes = ThreadPoolExecutor(2), ThreadPoolExecutor(2)
 
-    def poll(self) -> Iterator[tuple[Job, SourceRecord]]:
+    def poll(self) -> Iterator[Ended]:
         """Do what there is to do, waiting briefly if nothing. Yields the jobs that end."""
-        if time.monotonic() >= self._next_look:
-            yield from self._look()
-            pause = SERVICE_LOOK if self._service else LOOK if self.held else EAGER_LOOK
-            if not (self._service or self._files or self._cameras):
-                pause = SERVICE_LOOK
-            self._next_look = time.monotonic() + pause
-        wait = max(0.0, self._next_look - time.monotonic())
-        if not self.held:
-            time.sleep(wait)
-            return
-        while (job_id := next(iter(self._due), None)) and self._due[job_id] <= time.monotonic():
-            yield from self._keep(self.held[job_id])
-        if self.held:
-            yield from self._read(wait)
+        health.beat()
+        if time.monotonic() >= self._renewed + members.HEARTBEAT:
+            self._renew()
+        if self._look_for_jobs:
+            self._look_for_jobs = self._claim_jobs()
+        idle = not (
+            self._unread
+            or self._ended
+            or self._look_for_jobs
+            or any(not self.held[each].finishing for each in self._busy)
+        )
+        wait = self._renewed + members.HEARTBEAT - time.monotonic() if idle else 0
+        self._unread.update(results.ready(self._shard, wait))
+        if "" in self._unread:
+            self._look_for_jobs = True
+        self._read()
+        for held in [self.held[job_id] for job_id in self._busy]:
+            with self._guarding(held):
+                self._advance(held)
+        self._after_writing()
+        while self._ended:
+            yield self._ended.popleft()
 
     def close(self, save: bool = False) -> None:
         """Leave unfinished jobs to the next collector, with a last checkpoint if `save`."""
-        self._disk.shutdown()
+        self._checkpoints.shutdown(cancel_futures=True)
+        self._finishes.shutdown()
         for held in list(self.held.values()):
-            state = "missing"
-            if save:
-                with suppress(Unreachable):
-                    state = self._hold(held)[0]
-            self._release(held, save and state != "taken")
-            if state == "running":
-                with suppress(Unreachable):
-                    results.release(self._store, held.source.job)
+            with suppress(Unreachable):
+                if held.finishing:
+                    self._advance(held)
+                else:
+                    self._release(held, save)
 
-    def _look(self) -> Iterator[tuple[Job, SourceRecord]]:
-        if self._service:
-            for packed in results.unclaimed(self._store):
-                if (job := self._readable(packed)) and not job.private:
-                    yield from self._claim(job) or ()
-        for job in list(self._cameras):
-            if (ended := self._claim(job)) is not None:
-                self._cameras.remove(job)
-                yield from ended
-        while self._files and not (self._output.in_order and self._has_file()):
-            if (ended := self._claim(self._files[0])) is None:
-                break
-            self._files.popleft()
-            yield from ended
+    def _claim_jobs(self) -> bool:
+        """Returns whether there may be more to claim at once."""
+        raise NotImplementedError
 
-    def _has_file(self) -> bool:
-        return any(not held.source.job.live for held in self.held.values())
+    def _lost(self, held: Held, state: str) -> None:
+        """Redis has restarted, or has given the job to another collector."""
+        raise NotImplementedError
 
-    def _readable(self, packed: bytes) -> Job | None:
-        try:
-            return unpack(Job, packed)
-        except InputError as error:
-            if packed not in self._unreadable:
-                self._unreadable.add(packed)
-                self._store.report(str(error))
-            return None
+    def _on_written(self, source: Source, frames: Sequence[Frame], events: Sequence[Event]) -> None:
+        raise NotImplementedError
 
-    def _claim(self, job: Job) -> list[tuple[Job, SourceRecord]] | None:
-        """None if the job cannot be had. It is in the list if it ended at once."""
-        if job.id in self.held or not (claimed := results.claim(self._store, job)):
-            return None
-        resume_state, expected = claimed
-        try:
-            opened = self._output.open(job)
-        except (InputError, UsageError) as error:
-            opened = SourceRecord(job.name, str(error))
+    def _after_writing(self) -> None:
+        pass
+
+    @contextmanager
+    def _guarding(self, held: Held) -> Iterator[None]:
+        """Around whatever touches a job's files."""
+        yield
+
+    def _hold(self, job: Job, opened: Source | SourceRecord) -> Held | None:
         if isinstance(opened, SourceRecord):
-            results.finish(self._store, job, opened.problem)
-            return [(job, opened)]
-        name, state = opened
-        source = Source(job, name, state, bool(self._on_events))
-        if resume_state:  # A camera keeps its count when another folder has had it since.
-            with unpacking("collector's state", resume_state) as elsewhere:
-                moved = Source(job, name, elsewhere)
-            source = max(source, moved, key=lambda one: one.order.next)
-        self.held[job.id] = held = Held(source, expected, set(source.used))
-        self._hold(held)
-        self._due[job.id] = time.monotonic() + CHECKPOINT
-        return []
+            self._close_job(job, opened, None)
+            self._ended.append(Ended(job, opened, before=opened))
+            return None
+        self.held[job.id] = held = Held(
+            self._shard, self._output, opened, self._on_written, self.folder_id
+        )
+        self._tell_opened(held)
+        return held
 
-    def _read(self, wait: float) -> Iterator[tuple[Job, SourceRecord]]:
-        cursors = {job_id: held.cursor for job_id, held in self.held.items()}
-        announced = []
-        for job_id, entries in results.read(self._store, cursors, wait):
-            held = self.held[job_id]
-            for frames in self._write(held, entries):
-                if self._service and held.source.job.live:
-                    lines = [self._json.line(row) for frame in frames for row in rows_of(frame)]
-                    announced.append((held.source.job, lines))
-                if len(announced) > len(cursors):  # A long gap is being filled.
-                    results.announce(self._store, announced)
-                    announced = []
-        if announced:
-            results.announce(self._store, announced)
-        for held in [held for held in self.held.values() if held.source.complete]:
-            yield from self._keep(held)
+    def _open(self, job: Job) -> Source | SourceRecord:
+        try:
+            return self._output.open(job)
+        except (InputError, UsageError) as error:
+            return SourceRecord(job.name, str(error), input=job.origin)
 
-    def _write(self, held: Held, entries: results.Entries) -> Iterator[list[Frame]]:
-        """Write what these results make due, and yield each batch once it is written."""
+    def _tell_opened(self, held: Held) -> None:
+        results.opened(self._shard, held.id, self._track(held.source.name), held.source.order.next)
+        self._unread.add(held.id)
+
+    def _renew(self) -> members.Leases:
+        began = time.monotonic()
+        leases = members.renew(self._shard, private=self.private)
+        # If the call waited out an outage, the next poll renews again.
+        self._renewed, self._look_for_jobs = began, True
+        lost = [
+            held for held in self.held.values() if held.id not in leases.held and not held.finishing
+        ]
+        for held, state in zip(
+            lost, results.states(self._shard, [each.id for each in lost]), strict=True
+        ):
+            with self._guarding(held):
+                if state in ("cancelled", "failed"):
+                    self._abandon(held, results.problem_of(self._shard, held.id) or CANCELLED)
+                else:
+                    self._lost(held, state)
+        reports = []
+        for held in [held for held in self.held.values() if not held.finishing]:
+            with self._guarding(held):
+                if report := held.report(self._checkpoints):
+                    reports.append(report)
+        for job_id, frames in results.report(self._shard, reports).items():
+            self.held[job_id].expected = frames
+        # A notice of results is lost with the reply that holds it.
+        if self._shard.store.client.outages != self._outages:
+            self._outages = self._shard.store.client.outages
+            self._unread |= self.held.keys()
+        return leases
+
+    def _read(self) -> None:
+        wanted = [self.held[each] for each in self._unread if each in self.held]
+        cursors = {held.id: held.cursor for held in wanted if not held.finishing}
+        self._unread = set()
+        found = results.read(self._shard, cursors) if cursors else []
+        for job_id, entries in found:
+            if time.monotonic() > self._renewed + LEASE_TRUSTED:  # It may have been frozen.
+                self._renew()
+            if not (held := self.held.get(job_id)) or held.cursor != cursors[job_id]:
+                continue
+            with self._guarding(held):
+                held.take(entries)
+                if len(entries) == results.RESULTS_PAGE:
+                    self._unread.add(job_id)
+                if held.source.end or not held.source.job.live:
+                    self._busy.add(job_id)
+
+    def _advance(self, held: Held) -> None:
+        """Write a file's frames, and finish a job that has had its last."""
         source = held.source
-        for kind, items in groupby(self._due_from(held, entries), type):
-            while batch := list(islice(items, BATCH)):
-                if kind is Outage:
-                    self._output.note_outages(source, batch)
-                    continue
-                self._output.write(source, batch)
-                self._hand_on_events(source)
-                held.meter.note_written(batch)
-                yield batch
+        if held.finishing:
+            if held.finishing.done():
+                held.finishing.result()
+                self._forget(held)
+                if self._close_job(source.job, source.record(), results.following(held.cursor)):
+                    self._ended.append(Ended(source.job, source.record(), held.before))
+            return
+        if not source.job.live:
+            held.write_due()
+        if source.end and not (source.job.live and held.id in self._unread):
+            source.finish(may_go_on=source.job.live)
+            held.write([])
+            held.finishing = self._finishes.submit(self._output.finish(source))
+            held.finishing.add_done_callback(lambda _: results.wake(self._hasty))
+        elif not (held.has_due or source.end):
+            self._busy.discard(held.id)
 
-    def _due_from(self, held: Held, entries: results.Entries) -> Iterator[Any]:
-        for held.cursor, fields in entries:
-            try:
-                if held.cursor not in held.written:
-                    yield from held.source.add(held.cursor, results.message(fields))
-            except InputError as error:
-                self._store.report(f"{held.source.name}: {error}")
-                held.source.used.append(held.cursor)
+    def _close_job(self, job: Job, record: SourceRecord, keep_from: bytes | None) -> bool:
+        return results.finish(
+            self._shard,
+            job.id,
+            problem=record.problem,
+            record=pack(asdict(record)),
+            track=self._track(record.name) if record.frames else "",
+            keep_from=keep_from,
+        )
 
-    def _hand_on_events(self, source: Source) -> None:
-        if self._on_events and source.chain.events:
-            self._on_events(source)
-            source.chain.events = []
-
-    def _keep(self, held: Held) -> Iterator[tuple[Job, SourceRecord]]:
-        """Renew the job's lease, and then checkpoint it, finish it or let it go."""
-        source, job = held.source, held.source.job
-        state, problem = self._hold(held)
-        if state == "missing" and job.private:
-            # Redis has restarted, and nobody else could go on where these rows stop.
-            results.claim(self._store, job)
-            state = "running"
-        if state == "running" and source.complete:
-            self._drop(held)
-            source.ended = True
-            source.chain.interrupt()
-            self._hand_on_events(source)
-            self._output.finish(source)
-            results.finish(self._store, job, source.record().problem)
-            yield job, source.record()
-        elif state == "running":
-            if not held.commit or held.commit.done():
-                self._checkpoint(held)
-            del self._due[job.id]
-            self._due[job.id] = time.monotonic() + CHECKPOINT
-        else:
-            self._release(held, save=state == "missing")
-            if state in ("cancelled", "failed"):
-                yield job, SourceRecord(job.name, problem or "the job was cancelled")
-
-    def _checkpoint(self, held: Held) -> None:
-        """Make the rows safe and then acknowledge them, without holding up other rows."""
-        if held.commit:
-            held.commit.result()
-        source, commit = held.source, self._output.checkpoint(held.source)
-        used, source.used = source.used, []
-        resume_state = pack(source.state()) if source.job.live else b""
-        written, figures = source.order.next, pack(held.meter.figures(source.counts))
-
-        def commit_and_acknowledge() -> None:
-            if used:
-                commit()
-            results.acknowledge(self._store, source.job, written, figures, resume_state, used)
-
-        held.commit = self._disk.submit(commit_and_acknowledge)
-
-    def _hold(self, held: Held) -> tuple[str, str]:
-        return results.hold(self._store, held.source.job, held.source.order.next, held.cursor)
+    def _abandon(self, held: Held, problem: str) -> None:
+        source = held.source
+        source.end = End(problem=problem)
+        source.finish(may_go_on=False)
+        self._output.abandon(source, problem)
+        self._forget(held)
+        self._ended.append(Ended(source.job, source.record(), held.before))
 
     def _release(self, held: Held, save: bool) -> None:
-        """Let the job go. Only its rightful holder may `save` a last checkpoint."""
-        try:
-            self._drop(held)
-            if save:
-                self._output.checkpoint(held.source)()
-        finally:
-            self._output.release(held.source)
+        self._forget(held)
+        self._output.release(held.source, save)
 
-    def _drop(self, held: Held) -> None:
-        self._next_look = 0.0
-        del self._due[held.source.job.id], self.held[held.source.job.id]
-        if held.commit:
-            with suppress(Unreachable):
-                held.commit.result()
+    def _forget(self, held: Held) -> None:
+        self.held.pop(held.id, None)
+        self._busy.discard(held.id)
+        self._look_for_jobs = True
+
+    def _track(self, name: str) -> str:
+        path = self._output.path(name)
+        return str(path.absolute()) if path else ""
+
+
+class TrackCollector(Collector):
+    """Collects the jobs of one `track`, which are all in one shard, and its files in their order.
+
+    It has `files_at_once` open if the output allows, and gives `on_events` each source's events.
+    """
+
+    private = True
+
+    def __init__(
+        self,
+        shard: Shard,
+        output: Output,
+        jobs: Sequence[Job],
+        files_at_once: int,
+        on_events: Callable[[Source, Sequence[Event]], None] | None = None,
+    ) -> None:
+        super().__init__(shard, output)
+        self._pending = deque(sorted(jobs, key=lambda job: not job.live))
+        self._files_at_once = 1 if output.in_order else files_at_once
+        self._on_events = on_events
+        self._finished: deque[str] = deque(maxlen=4 * files_at_once)
+
+    def _claim_jobs(self) -> bool:
+        while self._pending:
+            open_files = sum(not held.source.job.live for held in self.held.values())
+            if open_files >= self._files_at_once:
+                break
+            claim = results.claim(self._shard, job := self._pending.popleft())
+            if (held := self._hold(job, self._open(job))) and not claim.spec:
+                self._abandon(held, claim.problem or CANCELLED)
+            elif held and job.live and held.before.frames:
+                held.write([])  # The events of rows that were found after the checkpoint.
+                held.checkpoint_now()
+        return False
+
+    def _lost(self, held: Held, state: str) -> None:
+        # Nobody else could go on where these rows stop.
+        results.claim(self._shard, held.source.job)
+        held.read_again()
+        self._tell_opened(held)
+
+    def _renew(self) -> members.Leases:
+        leases = super()._renew()
+        if self._shard.store.client.outages:  # A producer starts again what Redis has forgotten.
+            for job_id, state in zip(
+                self._finished, results.states(self._shard, [*self._finished]), strict=True
+            ):
+                if state == "running":
+                    files.cancel(self._shard.store, job_id)
+        return leases
+
+    def _close_job(self, job: Job, record: SourceRecord, keep_from: bytes | None) -> bool:
+        self._finished.append(job.id)
+        super()._close_job(job, record, None)
+        return True
+
+    def _on_written(self, source: Source, frames: Sequence[Frame], events: Sequence[Event]) -> None:
+        if self._on_events and events:
+            self._on_events(source, events)

@@ -1,13 +1,16 @@
 """From results, which may come twice and in any order, to each frame once and in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from eyestream.shared.messages import MICROSECONDS, Result
+from eyestream.shared.messages import MICROSECONDS, Capture, End, Result, Run
 from eyestream.tracks.schema import Sighting
 
 # A new connection's first frame comes at least this many microseconds after the last frame.
 MIN_GAP = 1000
+# Connections whose late or repeated results are still recognised.
+PAST_CONNECTIONS = 8
 
 
 class Placed(NamedTuple):
@@ -28,79 +31,142 @@ class Outage(NamedTuple):
     cause: str
 
 
-class FileOrder:
-    """Holds a run back until every run before it has come."""
-
-    def __init__(self, state: Any = None) -> None:
-        self.next: int = state or 0
-        self._early: dict[int, tuple[bytes, Result]] = {}
-
-    def state(self) -> Any:
-        return self.next
-
-    def retract(self) -> list[bytes]:
-        """Forget the runs that are held back, and return their entries."""
-        early, self._early = self._early, {}
-        return [entry for entry, _ in early.values()]
-
-    def add(self, entry: bytes, result: Result, used: list[bytes]) -> Iterator[Placed | Outage]:
-        """Yields the frames that are now due, and adds the entries that are done with to `used`."""
-        if result.run.first < self.next or result.run.first in self._early:
-            used.append(entry)
-            return
-        self._early[result.run.first] = entry, result
-        while self.next in self._early:
-            entry, (run, sightings, error) = self._early.pop(self.next)
-            for index, time in enumerate(run.times):
-                sighting = sightings[index] if sightings else None
-                yield Placed(run.skipped + self.next + index, time, None, sighting, error)
-            self.next += len(run.times)
-            used.append(entry)
+class SeamMismatch(Exception):
+    """Two decoders disagree on the frame that their runs have in common."""
 
 
-class CameraOrder:
+class _Early(NamedTuple):
+    entry: bytes
+    run: Run
+    outcome: bytes  # Still packed, which takes a tenth of the memory.
+
+
+@dataclass(slots=True)
+class _Order:
+    next: int = 0  # How many frames have been placed.
+    time: int = 0  # Of the last of them.
+
+    def state(self) -> dict[str, Any]:
+        """The arguments from which another goes on."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+
+
+@dataclass(slots=True)
+class FileOrder(_Order):
+    """Holds a run back until every run before it has come, and checks the seam between them."""
+
+    first_time: int = 0
+    seam: int = 0
+    problem: str = ""  # The first that a decoder reported.
+    generation: bytes = field(default=b"", init=False)
+    end: End | None = field(default=None, init=False)
+    _end_entry: bytes = field(default=b"", init=False)
+    _early: dict[int, _Early] = field(default_factory=dict, init=False)
+
+    @property
+    def rate(self) -> float | None:
+        span = self.time - self.first_time
+        return (self.next - 1) * MICROSECONDS / span if span else None
+
+    @property
+    def has_due(self) -> bool:
+        return self.next in self._early
+
+    def unwritten(self) -> list[bytes]:
+        """The entries that Redis must keep, for a collector that takes over."""
+        return [early.entry for early in self._early.values()] + [self._end_entry] * bool(self.end)
+
+    def begin(self, generation: bytes) -> None:
+        """A job that is restarted may be cut into other sections, so what waits is void."""
+        if generation != self.generation:
+            self.generation, self.end, self._early = generation, None, {}
+
+    def add(self, entry: bytes, run: Run, outcome: bytes) -> None:
+        if run.first >= self.next:
+            self._early.setdefault(run.first, _Early(entry, run, outcome))
+
+    def add_end(self, entry: bytes, end: End) -> None:
+        self._end_entry, self.end = entry, end
+
+    def pop(self) -> tuple[Run, bytes]:
+        """The run that is due, and its packed result. Raises SeamMismatch."""
+        _, run, outcome = self._early.pop(self.next)
+        self._check_seam(run.seam_before)
+        self.first_time = self.first_time if self.next else run.times[0]
+        self.next, self.time, self.seam = self.next + len(run.times), run.times[-1], run.seam_after
+        self.problem = self.problem or run.problem
+        return run, outcome
+
+    def is_complete(self) -> bool:
+        """Raises SeamMismatch if the decoder that met the end had other frames before it."""
+        if not self.end or self.next < self.end.frames:
+            return False
+        if self.end.seam:
+            self._check_seam(self.end.seam)
+        return True
+
+    def _check_seam(self, seam: int) -> None:
+        if seam != self.seam:
+            self.end, self._early = None, {}
+            raise SeamMismatch
+
+
+@dataclass(slots=True)
+class CameraOrder(_Order):
     """Joins a camera's connections, each of which counts from 0, into one rising sequence.
 
-    Redis keeps a camera's results in order, so a gap is final: its frames never reached Redis.
-    They become dropped frames, with times spread evenly over the gap.
+    A producer sends a camera's results in order, so a gap is final: its frames were lost with
+    Redis. They become dropped frames, with times spread evenly over the gap.
     """
 
-    def __init__(self, state: Any = None) -> None:
-        self.next: int
-        self._connection: str
-        self._first: int  # The number and time of the connection's first frame.
-        self._start: int
-        self._time: int  # Of the last frame.
-        self._wall: float
-        (self.next, self._connection, self._first, self._start, self._time, self._wall) = state or (
-            (0, "", 0, 0, 0, 0.0)
+    wall_time: float = 0.0  # Of the last frame.
+    connections: Sequence[str] = ()  # The last is the current one.
+    first: int = 0  # The number, time and wall time of its first frame.
+    start: int = 0
+    began: float = 0.0
+    steps_before: int = 0  # From frame to frame within the earlier connections, and their time.
+    time_before: int = 0
+
+    @property
+    def rate(self) -> float | None:
+        steps, time = self._covered()
+        return steps * MICROSECONDS / time if time else None
+
+    def is_new(self, capture: Capture) -> bool:
+        return capture.connection not in self.connections
+
+    def join(self, capture: Capture) -> Outage | None:
+        """Go on with this frame's connection. Returns the outage before it."""
+        self.steps_before, self.time_before = self._covered()
+        self.connections = (*self.connections[-PAST_CONNECTIONS:], capture.connection)
+        self.first, self.began = self.next, capture.wall_times[0] - capture.times[0] / MICROSECONDS
+        if not self.next:
+            return None
+        self.start = self.time + max(MIN_GAP, round((self.began - self.wall_time) * MICROSECONDS))
+        return Outage(
+            self.wall_time, self.began, capture.outage or "its producer stopped or changed"
         )
 
-    def state(self) -> Any:
-        return self.next, self._connection, self._first, self._start, self._time, self._wall
-
-    def add(self, entry: bytes, result: Result, used: list[bytes]) -> Iterator[Placed | Outage]:
-        used.append(entry)
-        run, wall = result.run, result.run.wall_time or 0.0
-        sighting = result.sightings[0] if result.sightings else None
-        if run.connection != self._connection:
-            began = wall - run.times[0] / MICROSECONDS
-            if self._connection:
-                yield Outage(self._wall, began, run.outage or "its producer stopped or changed")
-                self._start = self._time + max(MIN_GAP, round((began - self._wall) * MICROSECONDS))
-            self._connection, self._first = run.connection, self.next
-            if run.first:
-                yield self._place(self._start, began, None)
-            elif sighting:  # Whoever is there now need not be who was there before.
-                sighting = sighting._replace(cut=True)
-        time = self._start + run.times[0]
-        if self._first + run.first < self.next:
+    def place(self, capture: Capture, result: Result) -> Iterator[Placed]:
+        """The frames that are not placed yet, after those of any gap before them."""
+        if capture.connection != self.connections[-1]:
             return
-        for steps in range(self._first + run.first - self.next + 1, 1, -1):
-            step = (time - self._time) // steps
-            yield self._place(self._time + step, self._wall + (wall - self._wall) / steps, None)
-        yield self._place(time, wall, sighting, result.error)
+        if capture.first and self.next == self.first:
+            yield self._place(self.start, self.began, None)
+        for index, (offset, wall) in enumerate(zip(capture.times, capture.wall_times, strict=True)):
+            frame, time = self.first + capture.first + index, self.start + offset
+            if frame < self.next:
+                continue
+            for steps in range(frame - self.next + 1, 1, -1):
+                step, wall_step = (time - self.time) // steps, (wall - self.wall_time) / steps
+                yield self._place(self.time + step, self.wall_time + wall_step, None)
+            sighting = result.sightings[index] if result.sightings else None
+            yield self._place(time, wall, sighting, result.error)
 
     def _place(self, time: int, wall: float, sighting: Sighting | None, error: str = "") -> Placed:
-        self.next, self._time, self._wall = self.next + 1, time, wall
+        self.next, self.time, self.wall_time = self.next + 1, time, wall
         return Placed(self.next - 1, time, wall, sighting, error)
+
+    def _covered(self) -> tuple[int, int]:
+        steps, time = max(0, self.next - 1 - self.first), max(0, self.time - self.start)
+        return self.steps_before + steps, self.time_before + time

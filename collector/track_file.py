@@ -1,205 +1,210 @@
-"""One output file that survives its writer: rows, a checkpoint, and an atomic finish."""
+"""A track that survives its writer: its rows, its events, and a checkpoint of its sources."""
 
-import fcntl
-import json
-import os
-import shutil
-import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from threading import Lock
+from typing import Any, NamedTuple
 
-from eyestream.collector.order import Outage
-from eyestream.shared.durable import replace_file, sync, writing
-from eyestream.shared.errors import InputError
-from eyestream.shared.packing import pack, unpacking
-from eyestream.tracks.metadata import metadata_path
-from eyestream.tracks.rows import Row
-from eyestream.tracks.tables import Format, TextTable
+from eyestream.collector.row_file import Mark, RowFile
+from eyestream.collector.set_aside import convert_set_aside, set_aside
+from eyestream.collector.source import Source
+from eyestream.shared.durable import replace_file, writing
+from eyestream.shared.errors import EyestreamError, InputError
+from eyestream.shared.messages import Job
+from eyestream.shared.packing import digest, pack, unpacking
+from eyestream.tracks.events import EVENT, Event
+from eyestream.tracks.metadata import SourceRecord, describe
+from eyestream.tracks.rows import NAMES, rows_of
+from eyestream.tracks.schema import Frame
+from eyestream.tracks.tables import Format
+
+Commit = Callable[[], None]  # The slow part of a step, which any thread may do.
+event_row = EVENT.getter([column.name for column in EVENT.columns])
+# Rows with other columns cannot go into the same file.
+COLUMNS_DIGEST = digest(NAMES, [column.name for column in EVENT.columns])
 
 
-class Occupied(InputError):
-    """Another job's output is at this path."""
+class Disturbed(EyestreamError):
+    """Someone else moved or changed an unfinished track."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rotation:
-    """When a live file is set aside and a new one begun."""
+class Owner(NamedTuple):
+    """Whose rows a file holds."""
 
-    seconds: float | None = None
-    bytes: int | None = None
+    inputs: str  # Names its inputs.
+    identity: str  # Names them with their settings.
+    job: str = ""  # The service's job, whose next collector may take the file from a frozen one.
+
+
+def checkpoint_path(track: Path) -> Path:
+    return track.with_name(f".{track.name}.checkpoint")
+
+
+def events_path(track: Path) -> Path:
+    return track.with_stem(f"{track.stem}.events")
+
+
+def read_checkpoint(track: Path) -> dict[str, Any]:
+    """Empty if there is none, or another release wrote it."""
+    with (
+        writing(track),
+        suppress(FileNotFoundError, NotADirectoryError, InputError),
+        unpacking("checkpoint", checkpoint_path(track).read_bytes()) as saved,
+    ):
+        return {**saved, "owner": Owner(**saved["owner"])}
+    return {}
 
 
 class TrackFile:
-    """Rows go to NAME.partial, which becomes NAME when finished. A live file is NAME throughout.
+    """The track of recorded videos, whose rows can be made again. It has its name once finished."""
 
-    A `service` file never displaces another job's unfinished one, and may be taken over from a
-    collector that has lost its lease.
-    """
+    live = False
 
     def __init__(
-        self, path: Path, format: Format, identity: str, *, live: bool, service: bool = False
+        self, path: Path, format: Format, owner: Owner, job: Job, with_events: bool = False
     ) -> None:
-        self.path, self._format, self._identity, self._service = path, format, identity, service
-        self._table = TextTable(format)
-        in_place = live and format != "parquet"
-        self._rows = path if in_place else path.with_name(path.name + ".partial")
-        self._checkpoint = path.with_name(f".{path.name}.checkpoint")
-        self._began = time.time()
-        self._file: BinaryIO
-        self.state: Any = None  # From the checkpoint, when this goes on from one.
-        self._offset = 0
-        self._live = live
-        with writing(path):
-            self.owner = self._read_checkpoint()
-
-    def open(self) -> None:
-        """Lock the file, and cut it back to its checkpoint."""
-        with writing(self.path):
-            if self._service and self.owner not in (None, self._identity):
-                raise Occupied(f"{self.path} belongs to another job")
-            self._lock()
-            self.owner = self._read_checkpoint()
-            if self.owner != self._identity or self._offset > self._rows.stat().st_size:
-                # A camera's count goes on even if its file has been moved away.
-                keep = self._live and self.owner == self._identity
-                self.state, self._offset = self.state if keep else None, 0
-            self._begin_at(self._offset)
-            if self._service:
-                self.checkpoint(self.state)()
-
-    def write(self, rows: Iterable[Row]) -> None:
-        self._append(self._table.lines(rows))
-
-    def note_outage(self, source: str, outage: Outage) -> None:
-        path = self.path.with_name(self.path.name + ".outages.jsonl")
-        line = json.dumps({"source": source, **outage._asdict()}) + "\n"
-        with writing(path), path.open("a+b") as file:
-            # Rows after the last checkpoint are written again after a crash, and so is this.
-            file.seek(max(0, file.tell() - 2 * len(line)))
-            if not file.read().endswith(line.encode()):
-                file.write(line.encode())
-
-    def checkpoint(self, state: Any) -> Callable[[], None]:
-        """Mark the rows so far. The function returned puts them and `state` on the disk."""
-        record = pack(
-            {
-                "identity": self._identity,
-                "offset": self._offset,
-                "began": self._began,
-                "state": state,
-            }
+        self.path, self.owner = path, owner
+        self._job = job  # Has the settings that the rows are made with.
+        self.sources: dict[str, Source] = {}  # Unfinished ones, by name.
+        self.done: dict[str, SourceRecord] = {}
+        self.went_on = False
+        self._rows = RowFile(path, format, in_place=self.live)
+        self._events = (
+            RowFile(events_path(path), format, EVENT.columns, self.live) if with_events else None
         )
+        self._files = [file for file in (self._rows, self._events) if file]
+        self._states: dict[str, Any] = {}  # Of sources that have not been added yet.
+        self._numbers, self._committed, self._committing = count(), -1, Lock()
+
+    @property
+    def has_rows(self) -> bool:
+        return self._rows.has_rows
+
+    def lock(self) -> dict[str, Any]:
+        """Returns the checkpoint. Raises Occupied if another job is writing here."""
+        owner = read_checkpoint(self.path).get("owner")
+        try:
+            for file in self._files:
+                file.lock(take_over=bool(owner and owner.job and owner.job == self.owner.job))
+        except BaseException:
+            self.close()
+            raise
+        return read_checkpoint(self.path)
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Cut the file back to its checkpoint, or to nothing if that is not of this work."""
+        if saved.get("live") and self._rows.size:  # A camera's rows that were not yet Parquet.
+            set_aside(self.path, saved["began"], [self._rows.working])
+            convert_set_aside(self.path)
+            self._rows.lock()
+        marks = [Mark(*mark) for mark in saved.get("marks", ())][: len(self._files)]
+        self.went_on = (
+            saved.get("columns") == COLUMNS_DIGEST
+            and saved["owner"].identity == self.owner.identity
+            and len(marks) == len(self._files)
+            and all(map(RowFile.matches, self._files, marks))
+        )
+        for index, file in enumerate(self._files):
+            file.cut(marks[index].offset if self.went_on else 0)
+        if self.went_on:
+            self._take_states(saved)
+
+    def add(self, source: Source) -> Source:
+        """The source is given the state that it had at the checkpoint."""
+        source.restore(self._states.pop(source.name, {}))
+        self.sources[source.name] = source
+        return source
+
+    def write(self, source: Source, frames: Sequence[Frame], events: Sequence[Event]) -> None:
+        self._rows.write(row for frame in frames for row in rows_of(frame))
+        if self._events and events:
+            self._events.write(event_row(event) for event in events if not event.ongoing)
+
+    def checkpoint(self, synced: bool = True) -> Commit:
+        """Mark the rows so far. The function returned puts them and the states on the disk."""
+        self._check_undisturbed()
+        record, number = pack(self._snapshot()), next(self._numbers)
 
         def commit() -> None:
-            with writing(self.path):
-                os.fsync(self._file.fileno())
-                replace_file(self._checkpoint, record)
-                sync(self.path.parent)
+            with self._committing:
+                # A later checkpoint may have overtaken this one, or another collector taken over.
+                if number > self._committed and self._rows.is_in_place():
+                    for file in self._files if synced else ():
+                        file.sync()
+                    replace_file(checkpoint_path(self.path), record, synced=synced)
+                    self._committed = number
 
         return commit
 
-    @property
-    def empty(self) -> bool:
-        return self._offset <= len(self._table.header)
-
-    def due(self, rotation: Rotation) -> bool:
-        old = rotation.seconds and time.time() - self._began >= rotation.seconds
-        large = rotation.bytes and self._offset >= rotation.bytes
-        return self._live and not self.empty and bool(old or large)
-
-    def rotate(self, state: Any, metadata: bytes) -> None:
-        """Finish the rows so far under a name with the time that they began, and begin again."""
-        self.checkpoint(state)()
-        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(self._began))
-        milliseconds = int(self._began * 1000) % 1000
-        with writing(self.path):
-            self._publish(
-                self.path.with_stem(f"{self.path.stem}.{stamp}.{milliseconds:03}Z"), metadata
-            )
+    def leave(self) -> None:
+        """Close the file, with a last checkpoint unless another collector has it now."""
+        try:
+            if all(file.is_in_place(file.size) for file in self._files):
+                self.checkpoint()()
+        finally:
             self.close()
-            self._lock()
-            self._begin_at(0)
-        self.checkpoint(state)()
 
-    def finish(self, state: Any, metadata: bytes) -> None:
-        """Give the file its final name. A service's camera keeps its checkpoint, to go on from."""
-        if self._live and self._service and self._format == "parquet":
-            self.rotate(state, metadata)
-        elif self._live and self._service:
-            self.checkpoint(state)()
-            with writing(self.path):
-                self._publish(self.path, metadata)
-        else:
-            with writing(self.path):
-                os.fsync(self._file.fileno())
-                self._publish(self.path, metadata)
-                self.forget_checkpoint()
-                sync(self.path.parent)
-        self.close()
+    def end_source(self, source: Source) -> None:
+        self.done[source.name] = self.sources.pop(source.name).record()
+
+    def finish(self) -> None:
+        """Give the file its final name, or delete it if it has no rows."""
+        self._check_undisturbed()
+        if self._rows.has_rows:
+            for file in reversed(
+                self._files
+            ):  # The track comes last, as the sign that all is done.
+                file.publish(self.metadata() if file is self._rows else None)
+        self.discard()
 
     def discard(self) -> None:
-        """Delete a file that has no rows."""
-        self._rows.unlink(missing_ok=True)
-        self.forget_checkpoint()
+        self._end_checkpoints()
+        with writing(self.path):
+            checkpoint_path(self.path).unlink(missing_ok=True)
+        for file in self._files:
+            file.discard()
+
+    def abandon(self) -> None:
+        """Keep the rows and whose they are, but no state: it describes the heads last seen."""
+        self._end_checkpoints()
+        if self._rows.is_in_place() and self._rows.has_rows:
+            owner = Owner(self.owner.inputs, identity="")
+            replace_file(checkpoint_path(self.path), pack({"owner": owner._asdict()}))
+        elif self._rows.is_in_place():
+            self.discard()
         self.close()
 
-    def forget_checkpoint(self) -> None:
-        self._checkpoint.unlink(missing_ok=True)
-
     def close(self) -> None:
-        self._file.close()
+        self._end_checkpoints()
+        for file in self._files:
+            file.close()
 
-    def _read_checkpoint(self) -> str | None:
-        try:
-            with unpacking("checkpoint", self._checkpoint.read_bytes()) as saved:
-                owner, self.state = saved["identity"], saved["state"]
-                self._offset, self._began = saved["offset"], saved["began"]
-        except FileNotFoundError:
-            return None
-        except InputError:  # Another release wrote it.
-            return ""
-        return str(owner)
+    def metadata(self) -> bytes:
+        records = [*self.done.values(), *(source.record() for source in self.sources.values())]
+        return describe(self.owner.identity, self._job.model, self._job.options, records)
 
-    def _lock(self) -> None:
-        self._rows.touch()
-        self._file = self._rows.open("r+b", buffering=0)
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            if not (self._service and self.owner == self._identity):
-                raise Occupied(f"{self.path} is being written by another eyestream") from None
-            # The holder is frozen, and may write again when it wakes: leave it a file of its own.
-            copy = self._rows.with_name(f".{self._rows.name}.{os.getpid()}")
-            self._read_checkpoint()
-            shutil.copyfile(self._rows, copy)
-            copy.replace(self._rows)
-            self._lock()
+    def _take_states(self, saved: dict[str, Any]) -> None:
+        self._states = dict(saved["states"])
+        self.done = {name: SourceRecord.from_fields(done) for name, done in saved["done"].items()}
 
-    def _begin_at(self, offset: int) -> None:
-        self._file.truncate(offset)
-        self._offset = self._file.seek(offset)
-        if not offset:
-            self._began = time.time()
-            self._append(self._table.header)
+    def _snapshot(self) -> dict[str, Any]:
+        states = {name: source.state() for name, source in self.sources.items()}
+        return {
+            "owner": self.owner._asdict(),
+            "columns": COLUMNS_DIGEST,
+            "marks": [file.mark() for file in self._files],
+            "states": self._states | states,
+            "done": {name: asdict(record) for name, record in self.done.items()},
+        }
 
-    def _append(self, text: str) -> None:
-        data = memoryview(text.encode())
-        with writing(self.path):
-            while data:  # A nearly full disk takes a part.
-                written = self._file.write(data)
-                self._offset, data = self._offset + written, data[written:]
+    def _end_checkpoints(self) -> None:
+        with self._committing:
+            self._committed = next(self._numbers)
 
-    def _publish(self, target: Path, metadata: bytes) -> None:
-        if self._format == "parquet":
-            from eyestream.tracks.parquet import write_parquet
-
-            write_parquet(self._rows, target, metadata)
-            self._rows.unlink()
-            return
-        if target != self._rows:
-            target.unlink(missing_ok=True)  # Or a crash would leave old rows with new metadata.
-        replace_file(metadata_path(target), metadata)
-        self._rows.replace(target)
+    def _check_undisturbed(self) -> None:
+        for file in self._files:
+            if not file.is_in_place(file.size):
+                raise Disturbed(f"{file.working} was moved or changed while it was being written")

@@ -3,8 +3,10 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from eyestream.shared.errors import InputError, UsageError
 from eyestream.shared.names import check_name
@@ -23,6 +25,8 @@ class Camera:
     password_env: str | None = None  # Names that only a producer resolves.
     password_file: str | None = None
     ca_file: str | None = None
+    model: str | None = None  # From `source add`: a digest, and options that differ from
+    options: Mapping[str, Any] = field(default_factory=dict)  # the defaults.
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -87,7 +91,7 @@ def read_cameras(path: Path) -> list[Camera]:
     tables = settings.pop("cameras", {})
     if settings or not isinstance(tables, dict):
         raise InputError(f"{path}: give each camera as a [cameras.NAME] table, and nothing else")
-    keys = set(Camera.__slots__) - {"name"}
+    keys = set(Camera.__slots__) - {"name", "model", "options"}
     for name, table in tables.items():
         if not (isinstance(table, dict) and "url" in table):
             raise InputError(f"{path}: camera {name} has no url")

@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,21 @@ from pathlib import Path
 from secrets import token_hex
 
 from eyestream.shared.errors import EyestreamError
+
+
+class WriteError(EyestreamError):
+    """A file could not be written."""
+
+    def __init__(self, message: str, number: int | None = None) -> None:
+        super().__init__(message)
+        # Whether the disk is at fault, and not the one file.
+        self.whole_disk = number in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+            errno.EFBIG,
+            errno.EROFS,
+            errno.EIO,
+        )
 
 
 @contextmanager
@@ -17,25 +33,27 @@ def writing(path: object) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise EyestreamError(f"cannot write {path}: {error.strerror or error}") from None
+        raise WriteError(f"cannot write {path}: {error.strerror or error}", error.errno) from None
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
+def replacing(path: Path, mode: int = 0o666, synced: bool = True) -> Iterator[Path]:
     """An empty draft beside `path`, which takes its place if the block ends without an error."""
-    draft = path.with_name(f".{path.name}.{token_hex(4)}.new")
+    draft = path.with_name(f".{path.name.lstrip('.')}.{token_hex(4)}.new")
     with writing(path):
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
         try:
             yield draft
-            sync(draft)
+            if synced:
+                sync(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def replace_file(path: Path, data: bytes, mode: int = 0o666) -> None:
-    with replacing(path, mode) as draft:
+def replace_file(path: Path, data: bytes, mode: int = 0o666, synced: bool = True) -> None:
+    """Unless it is `synced`, the new content outlasts a crash but perhaps not a power cut."""
+    with replacing(path, mode, synced) as draft:
         draft.write_bytes(data)
 
 

@@ -11,6 +11,10 @@ class InputError(EyestreamError):
     """One video, image, dataset, model or message cannot be used."""
 
 
+class Interrupted(EyestreamError):
+    """A wait was given up. That is no failure in a process that has been told to stop."""
+
+
 class UsageError(EyestreamError, ValueError):
     """An argument is wrong: the command line exits with 2."""
 

@@ -8,22 +8,31 @@ that pipe tells it to stop.
 import logging
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
 from threading import Event, Thread
 
-from eyestream.shared.errors import EyestreamError
+from eyestream.shared import health
+from eyestream.shared.errors import EyestreamError, Interrupted
+from eyestream.shared.limits import allow_many_files, cores
 from eyestream.shared.logs import start_logging
+
+__all__ = ["Child", "cores", "run_threads", "stop_all", "stop_on"]
 
 log = logging.getLogger(__name__)
 
+# Set by `--sockets`, and so inherited by child processes.
+SOCKETS_VARIABLE = "EYESTREAM_SOCKETS"
 # A child that is told to stop finishes its run within this time, or is killed.
 DRAIN_SECONDS = 20
+# A child says each second that it is well, once it has had this long to start.
+START_SECONDS, SILENT_SECONDS = 30, 4
 # Libraries would each start a thread per core; eyestream scales by processes.
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS"), "1"
@@ -33,17 +42,11 @@ _KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD
 _MAIN = "from eyestream.shared.processes import _run_child; _run_child()"
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Child:
     """Runs `function(stop, *arguments)`, where `function` is named as "module:name"."""
 
-    def __init__(
-        self, role: str, function: str, *arguments: object, inherit: Sequence[int] = ()
-    ) -> None:
-        self.role, self._inherit = role, inherit
+    def __init__(self, role: str, function: str, *arguments: object) -> None:
+        self.role = role
         level = logging.getLogger("eyestream").getEffectiveLevel()
         self._call = pickle.dumps((level, function, pickle.dumps(arguments)))
         self.start()
@@ -52,15 +55,20 @@ class Child:
         paths = os.pathsep.join(filter(None, sys.path))
         # Ctrl-C reaches the whole process group. Children inherit this mask and wait to be told.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        beats, writer = os.pipe()
+        os.set_blocking(beats, False)
+        self._beats = os.fdopen(beats, "rb", buffering=0)
+        self._heard = time.monotonic() + START_SECONDS
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _MAIN, f"eyestream-{self.role}"],
+                [sys.executable, "-P", "-c", _MAIN, str(writer), f"eyestream-{self.role}"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                pass_fds=self._inherit,
+                pass_fds=(writer,),
                 env=_KEEP_BUFFERS | dict(os.environ) | _ONE_THREAD | {"PYTHONPATH": paths},
             )
         finally:
+            os.close(writer)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         # A large call fills the pipe, and the parent has other children to start meanwhile.
         self._sender = Thread(target=self._send, args=(self.process,), daemon=True)
@@ -73,10 +81,25 @@ class Child:
             return None
         return f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
 
+    def is_healthy(self) -> bool:
+        """Whether it has lately said that its loops are turning. Ask every few seconds."""
+        if self._beats.read():
+            self._heard = time.monotonic()
+        return time.monotonic() < self._heard + SILENT_SECONDS
+
     def restart(self) -> None:
         log.warning("a %s %s; starting another", self.role, self.ending())
         stop_all([self], 0)
         self.start()
+
+    def close(self) -> None:
+        """Kill it, if it still runs."""
+        self.process.kill()
+        self.process.wait()
+        self._beats.close()
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
 
     def _send(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin
@@ -97,11 +120,7 @@ def stop_all(children: Iterable[Child], seconds: float = DRAIN_SECONDS) -> None:
                 child.process.wait(max(0, deadline - time.monotonic()))
     finally:
         for child in children:
-            child.process.kill()
-            child.process.wait()
-            assert child.process.stdin
-            with suppress(BrokenPipeError):
-                child.process.stdin.close()
+            child.close()
 
 
 def stop_on(*signals: signal.Signals) -> Event:
@@ -113,12 +132,38 @@ def stop_on(*signals: signal.Signals) -> Event:
     return stop
 
 
+def run_threads(stop: Event, loops: Iterable[Callable[[], None]]) -> None:
+    """Run each loop in a thread, watched for its health, until all have returned.
+
+    The first to fail sets `stop`, and its error is raised.
+    """
+    errors: list[BaseException] = []
+
+    def run(loop: Callable[[], None]) -> None:
+        try:
+            with health.watched():
+                loop()
+        except BaseException as error:
+            if not (stop.is_set() and isinstance(error, Interrupted)):
+                errors.append(error)
+            stop.set()
+
+    threads = [Thread(target=run, args=(loop,), daemon=True) for loop in loops]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
 def _run_child() -> None:
     try:
         level, function, arguments = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):  # The parent died while it was writing.
         return
     start_logging(level)
+    allow_many_files()
     module, name = function.split(":")
     target = getattr(import_module(module), name)
     stop = stop_on(signal.SIGTERM)
@@ -135,7 +180,12 @@ def _run_child() -> None:
 
 
 def _stop_with_parent(stop: Event) -> None:
-    os.read(0, 1)
+    beats = int(sys.argv[1])
+    os.set_blocking(beats, False)
+    while not select.select([0], [], [], 1)[0]:
+        with suppress(OSError):  # Nobody reads them.
+            if health.is_healthy():
+                os.write(beats, b".")
     stop.set()
     time.sleep(DRAIN_SECONDS)
     os._exit(1)

@@ -2,8 +2,9 @@
 
 from hypothesis import strategies as st
 
-from eyestream.shared.messages import Run
+from eyestream.shared.messages import Job, Run
 from eyestream.shared.options import Options
+from eyestream.shared.packing import pack
 from eyestream.tracks.schema import Box, Eye, Face, Sighting
 
 places = st.floats(-100, 8000).map(lambda value: round(value, 1))
@@ -22,7 +23,8 @@ sightings = st.builds(Sighting, st.lists(faces, max_size=3), st.booleans())
 plain = st.recursive(
     st.none() | st.integers(-5, 2**40) | st.text(max_size=3) | st.floats(), st.lists, max_leaves=20
 )
-RUN = Run("model", Options(max_faces=2, end=3.0), 0, (0,), (640, 360), (360, 640))
+JOB = Job("a", "a", "file", "a", "/a.mp4", "model", Options(max_faces=2, end=3.0, smooth=True))
+RUN = Run(pack(JOB), first=0, times=(0,), size=(640, 360))
 
 
 def face_at(x, left="open", right="open"):

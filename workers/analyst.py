@@ -1,136 +1,121 @@
-"""From a queued run or a camera's turn to its outcome."""
+"""From a queued run, or a message of cameras' turns, to its results."""
 
-import fcntl
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import Run, pack_outcome, unpack_run
-from eyestream.shared.options import Options
-from eyestream.shared.store import Store, work
-from eyestream.shared.transport import SharedMemory, frames_of
-from eyestream.tracks.schema import Box, Eye, Face, Sighting
-from eyestream.vision.model_file import model_digest, read_model
-from eyestream.vision.models import Model, load_model
+from eyestream.shared.messages import (
+    MICROSECONDS,
+    pack_result,
+    unpack_capture,
+    unpack_job,
+    unpack_run,
+)
+from eyestream.shared.packing import pack, unpacking
+from eyestream.shared.store import Shard, work
+from eyestream.shared.transport.receiver import Receiver
+from eyestream.tracks.schema import Sighting
+from eyestream.vision.models import Luma
 from eyestream.vision.tracking import TrackerState, step, track_run
+from eyestream.workers.models import Models
 
-# Models kept ready; a service seldom runs more at once.
-KEPT_MODELS = 4
 # Seconds after which the rest of a turn is dropped, well inside the time that Redis allows it.
 TURN_SECONDS = 0.1
-# The longest wait for another worker to compile the kernels; it may have been frozen.
-COMPILE_SECONDS = 15
-
-
-class _Gone(Exception):
-    """The job has ended or the frames were dropped, and took the model or pixels along."""
+PREVIEW_SIDE = 960
 
 
 class Analyst:
-    def __init__(self, store: Store, memory: SharedMemory | None) -> None:
-        self._store = store
-        self._shared = memory.map() if memory else None
-        self._at_hand: dict[str, bytes] = {}
-        self._model = lru_cache(KEPT_MODELS)(self._load)
+    def __init__(self, models: Models, receiver: Receiver) -> None:
+        self._models, self._receiver = models, receiver
         self.frames = 0
 
-    def warm_up(self, model: bytes | None) -> None:
-        """Load a model and its kernels now, so that a camera's first frames need not wait."""
-        data = model or read_model()
-        self._at_hand[model_digest(data)] = data
-        noise = np.random.default_rng(0).integers(0, 256, (2, 96, 96), np.uint8)
-        noise.setflags(write=False)  # As real frames are; Numba compiles for each kind.
-        with _after_first_compile():
-            loaded = self._model(model_digest(data))
-            track_run(loaded, noise, 0, Options(min_eye_distance=0.25))
-            loaded.follow(noise[0], [Face(Eye(64, 40), Eye(32, 40), Box(8, 8, 80, 80))])
-
-    def serve_run(self, delivery: work.Delivery) -> None:
+    def serve_run(self, shard: Shard, delivery: work.Delivery) -> None:
         try:
-            run = unpack_run(delivery.head)
-            frames = self._frames(run, work.fetch_run(self._store, delivery))
+            run = unpack_run(delivery.fields.get(b"run", b""))
+            job = unpack_job(run.job)
+            received = self._receiver.receive(shard, delivery.fields.get(b"pixels", b""))
+            if received and len(received.frames) != run.lead + len(run.times):
+                raise InputError("a run message is malformed: it has too many or too few pixels")
         except InputError as error:
-            return work.reject(self._store, delivery, str(error))
-        except _Gone:
-            return work.discard(self._store, delivery)
+            # It has no frame numbers to give rows to, so its job fails, if it has one.
+            shard.store.report(str(error))
+            return work.settle(shard, delivery, problem=str(error))
+        outcome = None
         try:
-            sightings = track_run(self._model(run.model), frames, run.lead, run.options)
-            outcome = _outcome(run, sightings)
+            self._models.load(job.model)
+            if received and (model := self._models.get(job.model)):
+                times = [time / MICROSECONDS for time in run.times]
+                sightings = track_run(model, received.frames, run.lead, job.options, times=times)
+                outcome = _packed(sightings, received.frames[0], run.size)
+                self.frames += len(run.times)
         except InputError as error:
-            outcome = pack_outcome(error=str(error))
-        except _Gone:
-            return work.discard(self._store, delivery)
-        self.frames += len(run.times)
-        return work.settle(self._store, delivery, outcome)
+            outcome = pack_result(error=str(error))
+        return work.settle(
+            shard, delivery, outcome=outcome if received and received.is_intact() else None
+        )
 
-    def serve_turns(self, turns: Sequence[work.Turn]) -> int:
-        """Returns how many turns are queued afterwards."""
-        pixels = work.fetch_pixels(self._store, (frame for turn in turns for frame in turn.frames))
-        return work.end_turns(self._store, [self._serve_turn(turn, pixels) for turn in turns])
+    def serve_turns(self, shard: Shard, delivery: work.Delivery) -> None:
+        results: list[dict[str, Any]] = []
+        try:
+            with unpacking("cameras'", delivery.fields.get(b"turns", b"")) as message:
+                deadline = time.monotonic() + TURN_SECONDS
+                turns = [self._turn(shard, turn, deadline, results) for turn in message["turns"]]
+                producer = str(message["producer"])
+                reply = pack({"number": message["number"], "turns": turns})
+        except InputError as error:
+            shard.store.report(str(error))
+            return work.finish_turns(shard, delivery)
+        return work.finish_turns(shard, delivery, producer=producer, results=results, reply=reply)
 
-    def _serve_turn(
-        self, turn: work.Turn, pixels: Mapping[bytes, bytes | None]
-    ) -> tuple[work.Turn, bytes, list[bytes]]:
-        memory = TrackerState.unpack(turn.memory) if turn.memory else None
-        deadline = time.monotonic() + TURN_SECONDS
-        outcomes = []
-        for delivery in turn.frames:
-            outcome = b""
+    def _turn(
+        self, shard: Shard, turn: Mapping[str, Any], deadline: float, results: list[dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Adds a result for each frame, and returns what the producer needs for the next turn."""
+        began, previewed = time.monotonic(), False
+        state = TrackerState.unpack(turn["tracker"]) if turn["tracker"] else None
+        for packed, place in zip(turn["captures"], turn["pixels"], strict=True):
+            results.append(result := {"job": str(turn["job"]), "capture": packed, "outcome": b""})
             try:
-                run = unpack_run(delivery.head)
-                if run.pixel_bytes and time.monotonic() < deadline:
-                    image = self._frames(run, pixels.get(delivery.pixel_key, b""))[0]
-                    known = memory if run.first else None  # A new connection starts afresh.
-                    sighting, memory = step(self._model(run.model), image, known, run.options)
-                    outcome = _outcome(run, [sighting])
+                capture = unpack_capture(packed)
+                job = unpack_job(capture.job)
+                model = self._models.get(job.model) if time.monotonic() < deadline else None
+                if not (model and (received := self._receiver.receive(shard, place))):
+                    continue
+                image, seconds = received.frames[0], capture.times[0] / MICROSECONDS
+                sighting, after = step(
+                    model, image, state, job.options, scan=received.scan, time=seconds
+                )
+                if turn["preview"] and not previewed and received.scan is not False:
+                    result["preview"], previewed = _preview(image, sighting), True
+                if received.is_intact():
+                    result["outcome"], state = _packed([sighting], image, capture.size), after
                     self.frames += 1
             except InputError as error:
-                outcome = pack_outcome(error=str(error))
-            except _Gone:
-                pass
-            outcomes.append(outcome)
-        return turn, memory.pack() if memory else b"", outcomes
-
-    def _load(self, digest: str) -> Model:
-        data = self._at_hand.get(digest) or work.fetch_model(self._store, digest)
-        if data is None:
-            raise _Gone
-        return load_model(data)
-
-    def _frames(self, run: Run, data: bytes | memoryview | None) -> NDArray[np.uint8]:
-        if data is None:
-            raise _Gone
-        return frames_of(run, self._shared, data)
+                result["outcome"] = pack_result(error=str(error))
+        return {
+            "tracker": state.pack() if state else b"",
+            "faces": [
+                ((f.left.x + f.right.x) / 2, (f.left.y + f.right.y) / 2, f.interocular_distance)
+                for f in (state.faces if state else ())
+            ],
+            "seconds": time.monotonic() - began,
+            "previewed": previewed,
+        }
 
 
-@contextmanager
-def _after_first_compile() -> Iterator[None]:
-    """Of workers that start together, let one fill the kernel cache while the others wait."""
-    folder = os.open(Path(__file__).parent, os.O_RDONLY)
-    try:
-        mode, deadline = fcntl.LOCK_EX, time.monotonic() + COMPILE_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                fcntl.flock(folder, mode | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                mode = fcntl.LOCK_SH
-                time.sleep(0.02)
-        yield
-    finally:
-        os.close(folder)
-
-
-def _outcome(run: Run, sightings: Sequence[Sighting]) -> bytes:
-    """The sightings in the coordinates of the full frame, packed."""
-    if run.size != run.shape[::-1]:
-        x, y = run.size[0] / run.shape[1], run.size[1] / run.shape[0]
+def _packed(sightings: Sequence[Sighting], image: Luma, size: tuple[int, int]) -> bytes:
+    """The sightings in `image`, in the coordinates of a frame of this width and height."""
+    if size != image.shape[::-1]:
+        x, y = size[0] / image.shape[1], size[1] / image.shape[0]
         sightings = [sighting.scaled(x, y) for sighting in sightings]
-    return pack_outcome(sightings)
+    return pack_result(sightings)
+
+
+def _preview(image: Luma, sighting: Sighting) -> bytes:
+    import cv2  # Takes 50 ms, and most workers never need it.
+
+    step = -(-max(image.shape) // PREVIEW_SIDE)
+    size = (image.shape[1] // step, image.shape[0] // step)
+    _, jpeg = cv2.imencode(".jpg", cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+    return pack({"jpeg": jpeg.tobytes(), "result": _packed([sighting], image, size)})

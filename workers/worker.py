@@ -1,122 +1,192 @@
-"""The worker loop: cameras first, then files, and the runs of workers that have died."""
+"""The worker's loops: one for cameras and one for files, so that no run delays a camera."""
 
 import logging
 import os
 import signal
 import subprocess
+import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from math import inf
-from threading import Event, Thread
+from threading import Event, Lock
 
-from eyestream.shared.errors import InputError
-from eyestream.shared.messages import pack_outcome
-from eyestream.shared.processes import Child, stop_all
-from eyestream.shared.store import Address, Store, Unreachable, work
-from eyestream.shared.transport import SharedMemory
+from eyestream.shared import health
+from eyestream.shared.messages import pack_result
+from eyestream.shared.processes import Child, run_threads, stop_all
+from eyestream.shared.store import Address, Shard, Store, Unreachable, members, work
+from eyestream.shared.transport.receiver import Receiver
+from eyestream.vision.model_file import model_digest, read_model
 from eyestream.workers.analyst import Analyst
+from eyestream.workers.models import STUCK_SECONDS, Models
 
 log = logging.getLogger(__name__)
 
-# Seconds between signs of life, and between looks for abandoned runs.
-HEARTBEAT = 1.0
+# Seconds of one wait for work, and so between looks for abandoned runs.
+WAIT = 1.0
+# Seconds between tidyings of the streams.
+TIDY = 10
 # A run given out this often may be what kills its workers, so it gets a process of its own.
 SUSPECT_TRIES = 3
 # A run is marked as failed after it has crashed this many child processes.
 CRASHES_TO_FAIL = 3
-# No run takes this many seconds, even with kernels to compile on a crowded machine.
-STUCK_SECONDS = 300
-# Cameras' turns taken at once under load: enough to share round trips, and about this much work.
-MAX_TURNS, BATCH_SECONDS = 8, 0.005
+# A worker that is at work for this share of the time has none to spare.
+FULL = 0.8
+# A camera's frame gives up the interpreter at each kernel, and must not wait 5 ms to get it back.
+SWITCH_SECONDS = 0.0003
 
 
-def serve(
-    stop: Event, address: Address, memory: SharedMemory | None = None, model: bytes | None = None
-) -> None:
-    """Serve the frame streams until `stop` is set, and finish what is in hand."""
-    _Worker(stop, address, memory).run(model)
+def serve(stop: Event, address: Address, model: bytes | None = None) -> None:
+    """Serve the streams until `stop` is set, and finish what is in hand."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+    _Worker(stop, address).run(model or read_model())
 
 
-def serve_alone(
-    stop: Event, address: Address, memory: SharedMemory | None, delivery: work.Delivery
-) -> None:
-    Analyst(Store(address, stop), memory).serve_run(delivery)
+def serve_alone(stop: Event, address: Address, shard: int, delivery: work.Delivery) -> None:
+    store = Store(address, stop)
+    Analyst(Models(store), Receiver()).serve_run(store.shards[shard], delivery)
+
+
+class _Lane:
+    """Work of one kind. Each shard has a thread that waits for it, and they take turns."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self.since = inf  # When the work in hand began.
+        self._seconds = 0.0
+        self._sample = time.monotonic(), 0.0
+        self.busy = 0.0  # The share of the time.
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        while not self._lock.acquire(timeout=WAIT):
+            health.beat()
+        self.since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._seconds, self.since = self._seconds + time.monotonic() - self.since, inf
+            self._lock.release()
+
+    def measure(self) -> None:
+        now, (then, before) = time.monotonic(), self._sample
+        if now - then >= members.HEARTBEAT:
+            self._sample = now, self._seconds + max(0.0, now - self.since)
+            self.busy = (self._sample[1] - before) / (now - then)
 
 
 class _Worker:
-    def __init__(self, stop: Event, address: Address, memory: SharedMemory | None) -> None:
-        self._stop, self._memory = stop, memory
-        self._store = Store(address, stop)
-        self._analyst = Analyst(self._store, memory)
-        self._held: work.Delivery | None = None
-        self._stuck_at = inf
-        self._done = Event()
+    def __init__(self, stop: Event, address: Address) -> None:
+        self._stop, self._store = stop, Store(address, stop)
+        # Work in hand fails at once in an outage, or a shard that is down would hold up the rest.
+        hasty = self._store.with_stop(None)
+        self._hasty = dict(zip(self._store.shards, hasty.shards, strict=True))
+        self._models, self._receiver = Models(hasty), Receiver()
+        self._analyst = Analyst(self._models, self._receiver)
+        self._member = members.Member(hasty, "worker")
+        self._cameras, self._files = _Lane(), _Lane()
+        self._held: dict[Shard, list[work.Delivery]] = {}
 
-    def run(self, model: bytes | None) -> None:
-        with suppress(InputError):  # Each job that uses a damaged model is told.
-            self._analyst.warm_up(model)
-        heart = Thread(target=self._beat, daemon=True)
-        heart.start()
-        next_look = 0.0
+    def run(self, model: bytes) -> None:
+        self._models.load(model_digest(model), model)
+        self._models.wanted = members.wanted_models(self._store)
+        self._load_wanted()  # Before the first heartbeat, so that no camera's frame waits for one.
+        loops = [
+            partial(loop, shard)
+            for shard in self._store.shards
+            for loop in (self._serve_cameras, self._serve_files)
+        ]
+        run_threads(self._stop, [*loops, self._heartbeat, self._keep_models_loaded])
+        self._member.leave()
+
+    def _serve_cameras(self, shard: Shard) -> None:
         while not self._stop.is_set():
-            turns: list[work.Turn] = []
-            if time.monotonic() >= next_look:
-                self._held = work.reclaim(self._store)
-                next_look = 0.0 if self._held else time.monotonic() + HEARTBEAT
-            if not self._held:
-                turns, self._held = work.take(self._store, 1, HEARTBEAT)
-            self._serve_cameras(turns)
-            if self._held:
-                self._serve_run(self._held)
-        self._done.set()
-        heart.join()
-        self._store.leave()
+            health.beat()
+            for delivery in work.take(shard, self._receiver.streams(shard, "live"), WAIT):
+                with self._cameras.working(), suppress(Unreachable):
+                    self._analyst.serve_turns(self._hasty[shard], delivery)
 
-    def _serve_cameras(self, turns: list[work.Turn]) -> None:
-        """Serve turns until no camera waits."""
-        while turns:
-            start = time.monotonic()
-            if not self._analyst.serve_turns(turns) or self._stop.is_set():
-                return
-            affordable = int(BATCH_SECONDS * len(turns) / (time.monotonic() - start))
-            turns, _ = work.take(self._store, max(1, min(affordable, MAX_TURNS)), None)
+    def _serve_files(self, shard: Shard) -> None:
+        reclaim_at = tidy_at = 0.0
+        while not self._stop.is_set():
+            health.beat()
+            streams, now = self._receiver.streams(shard, "frames"), time.monotonic()
+            if now >= tidy_at:
+                work.tidy(shard, [*streams, *self._receiver.streams(shard, "live")])
+                tidy_at = now + TIDY
+            if self._cameras.busy > FULL:  # Cameras go before files.
+                self._stop.wait(members.HEARTBEAT)
+                continue
+            abandoned = work.reclaim(shard, streams) if now >= reclaim_at else None
+            if now >= reclaim_at and not abandoned:
+                reclaim_at = now + WAIT
+            self._held[shard] = [abandoned] if abandoned else work.take(shard, streams, WAIT)
+            for delivery in self._held[shard]:
+                with self._files.working():
+                    health.beat(STUCK_SECONDS)
+                    if delivery.tries >= SUSPECT_TRIES:
+                        self._isolate(shard, delivery)
+                    else:
+                        with suppress(Unreachable):  # The run is then given out again.
+                            self._analyst.serve_run(self._hasty[shard], delivery)
+            self._held[shard] = []
 
-    def _serve_run(self, delivery: work.Delivery) -> None:
-        if delivery.tries >= SUSPECT_TRIES:
-            self._isolate(delivery)
-        else:
-            self._stuck_at = time.monotonic() + STUCK_SECONDS
-            self._analyst.serve_run(delivery)
-        self._held, self._stuck_at = None, inf
-
-    def _isolate(self, delivery: work.Delivery) -> None:
+    def _isolate(self, shard: Shard, delivery: work.Delivery) -> None:
         """Try a suspect run in a child. If this worker dies meanwhile, the run is not blamed."""
-        arguments = (self._store.address, self._memory, delivery)
+        arguments = (self._store.address, self._store.shards.index(shard), delivery)
+        outages = self._store.client.outages
         for _ in range(CRASHES_TO_FAIL):
-            child = Child(
-                "trial", f"{__name__}:serve_alone", *arguments, inherit=self._memory or ()
-            )
+            self._files.since = time.monotonic()
+            health.beat(STUCK_SECONDS)
+            child = Child("trial", f"{__name__}:serve_alone", *arguments)
             with suppress(subprocess.TimeoutExpired):
-                child.process.wait(STUCK_SECONDS)
-            ending = child.ending() or "hung"
+                child.process.wait(STUCK_SECONDS - 10)
+            ending = child.ending()
             stop_all([child], 0)
-            if child.process.returncode == 0 or self._stop.is_set():
+            # A child that hangs may only be waiting for Redis.
+            if (
+                child.process.returncode == 0
+                or self._stop.is_set()
+                or self._store.client.outages != outages
+            ):
                 return
-        problem = f"set aside a run of frames: each worker that tried it {ending}"
+        problem = f"set aside a run of frames: each worker that tried it {ending or 'hung'}"
         self._store.report(problem)
-        work.settle(self._store, delivery, pack_outcome(error=problem))
+        work.settle(shard, delivery, outcome=pack_result(error=problem))
 
-    def _beat(self) -> None:
-        last, busy, load = time.monotonic(), time.process_time(), 0.0
+    def _heartbeat(self) -> None:
         while True:
-            with suppress(Unreachable):
-                self._store.heartbeat("worker", load=load, frames=self._analyst.frames)
-                if held := self._held:
-                    work.keep(self._store, held)
-            if time.monotonic() > self._stuck_at:
-                log.error("a run has taken over %d seconds; giving it up", STUCK_SECONDS)
+            health.beat()
+            lanes = (self._cameras, self._files)
+            if time.monotonic() > min(lane.since for lane in lanes) + STUCK_SECONDS:
+                log.error("some frames have taken over %d seconds; giving them up", STUCK_SECONDS)
                 os.kill(os.getpid(), signal.SIGKILL)
-            if self._done.wait(HEARTBEAT):
+            for lane in lanes:
+                lane.measure()
+            busy = min(1.0, sum(lane.busy for lane in lanes))
+            for shard, held in list(self._held.items()):
+                for delivery in held:
+                    with suppress(Unreachable):
+                        work.keep(self._hasty[shard], delivery)
+            with suppress(Unreachable):
+                self._models.wanted = self._member.heartbeat(
+                    host=self._receiver.host,
+                    models=self._models.digests(),
+                    spare=busy < FULL,
+                    busy=busy,
+                    frames=self._analyst.frames,
+                ).models
+            self._receiver.release_idle()
+            if self._stop.wait(members.HEARTBEAT):
                 return
-            now, used = time.monotonic(), time.process_time()
-            last, busy, load = now, used, min(1.0, (used - busy) / (now - last))
+
+    def _keep_models_loaded(self) -> None:
+        while not self._stop.wait(members.HEARTBEAT / 2):
+            health.beat()
+            self._load_wanted()
+
+    def _load_wanted(self) -> None:
+        for digest in self._models.wanted:
+            with suppress(Unreachable):
+                self._models.load(digest)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from eyestream import __version__
-from eyestream.cli import admin, evaluate, locate, pictures, service, track, train
+from eyestream.cli import admin, evaluate, locate, pictures, queue, service, track, train
 from eyestream.shared.errors import EyestreamError, UsageError
 from eyestream.shared.logs import start_logging
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in (
     *(track.track, locate.locate, pictures.render, pictures.plot),
     *(service.produce, service.work, service.collect),
+    *(queue.submit, queue.jobs),
     *(admin.status, admin.cancel, admin.dashboard),
     *(train.train, evaluate.evaluate),
 ):

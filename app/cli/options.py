@@ -3,6 +3,7 @@
 import os
 import re
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +12,7 @@ from eyestream.shared.errors import UsageError
 from eyestream.shared.logs import JSON_VARIABLE, start_logging
 
 if TYPE_CHECKING:
-    from eyestream.collector.track_file import Rotation
+    from eyestream.collector.camera_file import Rotation
     from eyestream.shared.store import Store
 
 PREFIX = "eyestream"
@@ -58,6 +59,13 @@ def _log_as_json(wanted: bool) -> None:
     start_logging()
 
 
+def _share_through(folder: Path | None) -> None:
+    from eyestream.shared.processes import SOCKETS_VARIABLE
+
+    if folder:
+        os.environ[SOCKETS_VARIABLE] = str(folder)
+
+
 def time_option(name: str, help: str) -> Any:
     return option(name, help, parser=seconds, metavar="TIME")
 
@@ -69,6 +77,22 @@ LogJson = Annotated[bool, option("log-json", "Log JSON lines.", callback=_log_as
 Monitor = Annotated[
     str | None, option("monitor", "Serve /metrics, /healthz and /readyz.", metavar="[HOST:]PORT")
 ]
+Sockets = Annotated[
+    Path | None,
+    option(
+        "sockets",
+        "A folder by which containers on one host share frames in memory.",
+        callback=_share_through,
+        exists=True,
+        file_okay=False,
+        writable=True,
+        resolve_path=True,
+    ),
+]
+Token = Annotated[
+    str | None, option("token", "What visitors must give, as a bearer token or /?token=TOKEN.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Duration = Annotated[float | None, time_option("duration", "Stop after this much wall-clock time.")]
 
@@ -95,14 +119,17 @@ RotateSize = Annotated[
 ]
 
 
-def connect(url: str, prefix: str) -> "Store":
-    from eyestream.shared.store import Address, Store
+def connect(url: str, prefix: str, for_work: bool = False) -> "Store":
+    from eyestream.shared.store import Address, check_eviction, connect
 
-    return Store(Address(url, prefix)).check()
+    store = connect(Address(url, prefix))
+    if for_work:
+        check_eviction(store)
+    return store
 
 
 def rotation(time: float | None, size: int | None) -> "Rotation":
-    from eyestream.collector.track_file import Rotation
+    from eyestream.collector.camera_file import Rotation
 
     if time == 0 or size == 0:
         raise UsageError("a file cannot be rotated at 0: give a larger time or size")

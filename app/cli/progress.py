@@ -1,16 +1,13 @@
-"""How far `track` has come: a bar on a terminal, and a line now and then in a log."""
+"""How far a batch has come: a bar on a terminal, and a line now and then in a log."""
 
 import logging
 import sys
 import time
+from collections.abc import Iterable
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
-from eyestream.collector.collector import Collector
-from eyestream.shared.messages import Job
 from eyestream.sources import Sources
-from eyestream.tracks.metadata import SourceRecord
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +17,7 @@ BAR_SECONDS, LINE_SECONDS = 0.2, 5.0
 class Meter:
     def __init__(self, sources: Sources, duration: float | None, bar: bool) -> None:
         # A file's frames are known only once it is open, so its size stands for its share.
-        self._weights = {
-            job.id: 1 + (place.stat().st_size if isinstance(place, Path) else 0)
-            for job, place in sources.files
-        }
+        self._weights = {file.job.id: 1 + file.size for file in sources.files}
         self._total, self._duration = sum(self._weights.values()), duration
         self._weight_done = self._frames_done = 0
         self._first: tuple[float, int, float] | None = None  # Time, frames and share, once running.
@@ -39,20 +33,21 @@ class Meter:
             self._task = self._bar.add_task("starting", total=None)
             self._bar.start()
 
-    def ended(self, job: Job, summary: SourceRecord) -> None:
-        self._weight_done += self._weights.get(job.id, 0)
-        self._frames_done += summary.frames
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
 
-    def update(self, collector: Collector) -> None:
-        now = time.monotonic()
-        if now < self._due:
-            return
-        frames, weight = self._frames_done, float(self._weight_done)
-        for job_id, held in collector.held.items():
-            done = held.source.order.next
+    def ended(self, job_id: str, frames: int) -> None:
+        self._weight_done += self._weights.get(job_id, 0)
+        self._frames_done += frames
+
+    def update(self, running: Iterable[tuple[str, int, int]]) -> None:
+        """Each running job is its id, its frames so far, and those expected or 0."""
+        now, frames, weight = time.monotonic(), self._frames_done, float(self._weight_done)
+        for job_id, done, expected in running:
             frames += done
-            if held.expected:
-                weight += self._weights.get(job_id, 0) * min(1, done / held.expected)
+            if expected:
+                weight += self._weights.get(job_id, 0) * min(1, done / expected)
         if not frames:
             return
         share = weight / self._total if self._total else 0.0

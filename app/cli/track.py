@@ -23,6 +23,7 @@ def track(
     format: o.Format = None,
     overwrite: o.Overwrite = False,
     blinks: Annotated[Path | None, typer.Option(help="Also write a table of blinks.")] = None,
+    events: Annotated[Path | None, typer.Option(help="Also write a table of events.")] = None,
     name: o.Name = None,
     duration: o.Duration = None,
     transport: o.Transport = o.TransportName.TCP,
@@ -37,13 +38,16 @@ def track(
     redis: Annotated[
         str | None, o.option("redis", "Use this Redis instead of a private one.", metavar="URL")
     ] = None,
+    sockets: o.Sockets = None,
     prefix: o.Prefix = o.PREFIX,
     log_json: o.LogJson = False,
 ) -> None:
     """Track eyes in videos and cameras, on this machine."""
     from eyestream.cli.batch import run_batch
+    from eyestream.cli.event_tables import TablePaths
     from eyestream.cli.outputs import choose_output
     from eyestream.inputs import Login
+    from eyestream.producers.decode.sequences import files_of
     from eyestream.running.pipeline import Setup
     from eyestream.shared.store import Address
     from eyestream.sources import find_sources
@@ -57,7 +61,14 @@ def track(
     sources = find_sources(
         inputs, model_digest(setup.model), options, login, private=True, name=name
     )
-    files = [place for _, place in sources.files if isinstance(place, Path)]
+    files = (
+        path
+        for file in sources.files
+        if isinstance(file.location, Path)
+        for path in files_of(file.location)
+    )
     rotation = o.rotation(rotate_time, rotate_size)
     chosen = choose_output(output, format, files)
-    raise typer.Exit(run_batch(sources, setup, chosen, overwrite, rotation, blinks))
+    raise typer.Exit(
+        run_batch(sources, setup, chosen, overwrite, rotation, TablePaths(blinks, events))
+    )

@@ -1,35 +1,41 @@
 """The whole pipeline on one machine: Redis, producers and workers around a collector."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from math import ceil, inf
-from threading import Event
+from threading import Event as Flag
 from typing import TypeVar
 
-from eyestream.collector.collector import Collector
+from eyestream.collector.collector import Ended, TrackCollector
 from eyestream.collector.outputs import Output
 from eyestream.collector.source import Source
+from eyestream.producers.decode.cuda import check_decoder
+from eyestream.producers.files.given import WAITING_FILES
 from eyestream.running.private_redis import PrivateRedis
 from eyestream.shared.errors import EyestreamError, UsageError
-from eyestream.shared.messages import MAX_FRAME_BYTES, MAX_RUN_BYTES, Job
+from eyestream.shared.messages import Job
 from eyestream.shared.processes import Child, cores, stop_all
-from eyestream.shared.store import Address, Store, Unreachable, jobs
-from eyestream.shared.store.status import read_status
-from eyestream.shared.transport import RING, SharedMemory
+from eyestream.shared.store import (
+    Address,
+    Store,
+    Unreachable,
+    check_eviction,
+    connect,
+    files,
+    members,
+)
 from eyestream.sources import Sources
-from eyestream.tracks.metadata import SourceRecord
+from eyestream.tracks.events import Event
 
 T = TypeVar("T")
 
-# Bytes of frames that may wait in Redis: a few runs, which is enough to keep workers fed.
-BUDGET = 64 << 20
+# Bytes of files' frames that may wait in Redis: a few runs of 1080p, to keep workers fed.
+BUDGET = 256 << 20
 # More threads than this in one process slow each other.
 CAMERAS_PER_PROCESS = 10
 MAX_WORKERS = 256
-LAST_IN_LINE = 19  # The greatest niceness.
 # Without a number of workers, more are started while those there use this much of a core each.
 BUSY_WITH_FILES, BUSY_WITH_CAMERAS = 0.8, 0.5
 # Seconds between checks on the children.
@@ -67,32 +73,31 @@ class Pipeline:
         sources: Sources,
         output: Output,
         setup: Setup,
-        on_events: Callable[[Source], None] | None = None,
+        on_events: Callable[[Source, Sequence[Event]], None] | None = None,
     ) -> None:
-        self.stop = Event()  # Set it to end the cameras in good order.
-        self._sources, self._setup = sources, setup
+        check_decoder(sources.jobs[0].options)
+        self.stop = Flag()  # Set it to end the cameras in good order.
+        self._sources, self._setup, self._cores = sources, setup, cores()
         self._open = {job.id: job for job in sources.jobs}
         self._workers: list[Child] = []
         self._producers: list[tuple[Child, list[Job]]] = []
         with ExitStack() as stack:
-            self._memory = None if setup.redis else SharedMemory.create()
-            if self._memory:
-                stack.callback(self._memory.close)
-            private = None if setup.redis else PrivateRedis()
-            if private:
-                stack.callback(private.close)
-            self._address = setup.redis or Address(private.url if private else "")
-            # A private Redis that dies stays dead, but another may come back.
-            self._store = Store(self._address, Event() if setup.redis else None)
-            stack.callback(self._store.close)
+            private = None
             if setup.redis:
-                self._store.check()
-                stack.callback(self._cancel_jobs)
+                check_eviction(store := connect(setup.redis))
+                self._store = store.with_stop(Flag())  # An outage is waited out.
+                stack.callback(store.close)
+                stack.callback(self._cancel_jobs, store)
+            else:
+                stack.callback((private := PrivateRedis()).close)
+                self._store = Store(Address(private.url), private.ended)
+                stack.callback(self._store.close)
             stack.callback(self._stop_children)
             self._start_children()
             if private:
                 private.wait_until_up()
-            self.collector = Collector(self._store, output, sources.jobs, on_events)
+            shard, at_once = self._store.shard(sources.jobs[0].id), self._cores + WAITING_FILES
+            self.collector = TrackCollector(shard, output, sources.jobs, at_once, on_events)
             stack.callback(self.collector.close)
             stack.callback(setattr, self._store, "stop", None)
             self._stack = stack.pop_all()
@@ -103,67 +108,46 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def steps(self) -> Iterator[tuple[Job, SourceRecord] | None]:
+    def steps(self) -> Iterator[Ended | None]:
         """Collect until every job has ended. Yields each that ends, and None between polls."""
         deadline = time.monotonic() + (self._setup.duration or inf)
         next_check = 0.0
         while self._open:
-            for job, summary in self.collector.poll():
-                del self._open[job.id]
-                yield job, summary
+            for ended in self.collector.poll():
+                del self._open[ended.job.id]
+                yield ended
             yield None
             if self._open and (now := time.monotonic()) >= next_check:
                 self._check_children()
                 next_check = now + CHECK
-                unfinished = [job.name for job in self._open.values() if not job.live]
-                if unfinished and now > deadline:
-                    raise EyestreamError(f"{unfinished[0]}: the duration ran out before its end")
+                unfinished = (job.name for job in self._open.values() if not job.live)
+                if now > deadline and (name := next(unfinished, None)):
+                    raise EyestreamError(f"{name}: the duration ran out before its end")
 
     def _start_children(self) -> None:
-        sources, memory = self._sources, self._memory
-        workers = self._setup.workers
-        slots = memory and memory.reserve(cores() + max(2, workers or cores()), MAX_RUN_BYTES)
-        self._rings = memory and {
-            camera.name: memory.reserve(RING, MAX_FRAME_BYTES) for camera, _ in sources.cameras
-        }
-        self._cameras_started = not sources.cameras
-        for _ in range(1 if workers is None else workers):
+        sources, setup = self._sources, self._setup
+        for _ in range(1 if setup.workers is None else setup.workers):
             self._add_worker()
         if sources.files:
-            arguments = (
-                sources.files,
-                self._setup.model,
-                BUDGET,
-                cores(),
-                memory and (memory, slots),
-            )
+            arguments = (sources.files, setup.model, BUDGET, self._cores)
+            self._add_producer("files.producer", [file.job for file in sources.files], *arguments)
+        for some in per_process(sources.cameras):
+            # They connect once a worker can take their frames, which would otherwise be dropped.
+            needs_worker = bool(self._workers)
+            jobs = [each.job for each in some]
             self._add_producer(
-                "files.batch:produce_for_track", [job for job, _ in sources.files], *arguments
+                "cameras.leases", jobs, some, setup.model, setup.duration, needs_worker
             )
-            if sources.cameras:  # They go first in decoding too.
-                os.setpriority(os.PRIO_PROCESS, self._producers[-1][0].process.pid, LAST_IN_LINE)
-
-    def _start_cameras(self) -> None:
-        memory = self._memory
-        for some in per_process(self._sources.cameras):
-            arguments = (
-                some,
-                self._setup.model,
-                self._setup.duration,
-                memory and (memory, self._rings),
-            )
-            self._add_producer("cameras.leases:serve_given", [job for _, job in some], *arguments)
-        self._cameras_started = True
 
     def _add_worker(self) -> None:
-        arguments = (self._address, self._memory, self._setup.model)
         function = "eyestream.workers.worker:serve"
-        self._workers.append(Child("worker", function, *arguments, inherit=self._memory or ()))
+        self._workers.append(Child("worker", function, self._store.address, self._setup.model))
 
-    def _add_producer(self, function: str, its_jobs: list[Job], *arguments: object) -> None:
-        function = f"eyestream.producers.{function}"
-        child = Child("producer", function, self._address, *arguments, inherit=self._memory or ())
-        self._producers.append((child, its_jobs))
+    def _add_producer(self, module: str, its_jobs: list[Job], *arguments: object) -> None:
+        function = f"eyestream.producers.{module}:serve_given"
+        self._producers.append(
+            (Child("producer", function, self._store.address, *arguments), its_jobs)
+        )
 
     def _check_children(self) -> None:
         for worker in self._workers:
@@ -171,14 +155,8 @@ class Pipeline:
                 if worker.process.returncode > 0:
                     raise EyestreamError(f"a worker {ending}")
                 worker.restart()
-        loads = [worker.load for worker in read_status(self._store).workers]
-        # Cameras start once a worker can take their frames, which would otherwise be dropped.
-        if not self._cameras_started and (loads or not self._workers):
-            self._start_cameras()
-        busy = BUSY_WITH_CAMERAS if self._sources.cameras else BUSY_WITH_FILES
-        all_busy = len(loads) >= len(self._workers) and sum(loads) > busy * len(loads)
-        if self._setup.workers is None and all_busy:
-            for _ in range(min(len(self._workers), cores() - len(self._workers))):
+        if self._setup.workers is None and len(self._workers) < self._cores and self._all_busy():
+            for _ in range(min(len(self._workers), self._cores - len(self._workers))):
                 self._add_worker()
         for producer, its_jobs in self._producers:
             if self.stop.is_set():
@@ -188,13 +166,20 @@ class Pipeline:
                 name = next(job.name for job in its_jobs if job.id in self._open)
                 raise EyestreamError(f"{name}: its producer {producer.ending()} before the end")
 
-    def _stop_children(self) -> None:
-        stop_all([producer for producer, _ in self._producers], 0)
-        # On a shared Redis a worker may hold another job's run, so it gets time to finish.
-        stop_all(self._workers, 2 if self._setup.redis else 0)
+    def _all_busy(self) -> bool:
+        facts = members.read_members(self._store).facts
+        loads = [member["load"] for member in facts if member["role"] == "worker"]
+        busy = BUSY_WITH_CAMERAS if self._sources.cameras else BUSY_WITH_FILES
+        return len(loads) >= len(self._workers) and sum(loads) > busy * len(loads)
 
-    def _cancel_jobs(self) -> None:
+    def _stop_children(self) -> None:
+        # On a shared Redis they leave in good order, since a worker may hold another job's run.
+        producers = [producer for producer, _ in self._producers]
+        stop_all([*producers, *self._workers], 2 if self._setup.redis else 0)
+
+    def _cancel_jobs(self, store: Store) -> None:
         with suppress(Unreachable):
             for job in self._sources.jobs:
-                jobs.cancel(self._store, job.id)
-                jobs.forget(self._store, job.id)
+                files.cancel(store, job.id)
+                files.forget(store, job.id)
+            members.Member(store, "collector").leave()

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from threading import Event
 from urllib.parse import quote
 
 from eyestream.shared.errors import EyestreamError
@@ -39,6 +40,19 @@ def find_server() -> str:
     return str(get_binary_path())
 
 
+class _Ended(Event):
+    """Set once a process has ended."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        super().__init__()
+        self._process = process
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if self._process.poll() is not None:
+            self.set()
+        return super().wait(timeout)
+
+
 class PrivateRedis:
     def __init__(self) -> None:
         short = len(tempfile.gettempdir().encode()) <= MAX_FOLDER_BYTES
@@ -61,6 +75,7 @@ class PrivateRedis:
             stdout=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C must not reach it before the rest have stopped.
         )
+        self.ended = _Ended(self._guard)
 
     def wait_until_up(self) -> None:
         deadline = time.monotonic() + START_SECONDS

@@ -11,16 +11,22 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import psutil
 import redis
 
 from eyestream.running.private_redis import find_server
+from eyestream.shared.packing import VERSION
 
 EYESTREAM = (sys.executable, "-P", "-m", "eyestream")
 # Only a bound on hanging: nothing here is timed.
 PATIENCE = 120
+# How the default deployment's keys start on a single server.
+KEYS = f"eyestream:v{VERSION}:"
 
 
 def run(*arguments, **settings):
@@ -33,6 +39,29 @@ def rows(table):
     if isinstance(table, Path):
         table = table.read_text() if table.exists() else ""
     return list(csv.DictReader(io.StringIO(table[: table.rfind("\n") + 1])))
+
+
+def camera_rows(track):
+    """A camera's rows in its rotated CSV files, and then in the one that grows."""
+    paths = sorted(track.parent.glob(f"{track.stem}.2*Z.csv"))
+    return [row for path in (*paths, track) for row in rows(path)]
+
+
+def assert_accounted_for(table):
+    """Every frame of a camera with one face has its row, once, and times only rise."""
+    assert [int(row["frame"]) for row in table] == list(range(len(table))) and table
+    assert all(float(a["time"]) < float(b["time"]) for a, b in pairwise(table))
+
+
+def grows(path, count=15):
+    """Wait for more rows with a face in a camera's file, and return the last."""
+    since = time.time()
+
+    def new():
+        return [row for row in rows(path) if row["face_id"] and float(row["wall_time"]) > since]
+
+    wait_for(lambda: len(new()) > count, f"rows in {path}")
+    return new()[-1]
 
 
 def wait_for(condition, what="", seconds=PATIENCE):
@@ -52,6 +81,15 @@ def free_port():
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def get(port, path, **headers):
+    """The status and text of a page on loopback."""
+    try:
+        with urlopen(Request(f"http://127.0.0.1:{port}{path}", headers=headers)) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        return error.code, error.read().decode()
 
 
 def alive(process):
@@ -123,23 +161,31 @@ class Program:
 
 
 class RedisServer(Program):
-    def __init__(self, *settings):
+    def __init__(self, *settings, **more):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.client = redis.Redis(port=self.port, protocol=2)
-        super().__init__(
-            find_server(), "--bind", "127.0.0.1", "--port", self.port, "--save", "", *settings
-        )
+        self.client = redis.Redis(port=self.port, protocol=2, retry=None)
+        self._folder = tempfile.TemporaryDirectory()  # A replica saves what it is sent.
+        settings = ("--port", self.port, "--save", "", "--dir", self._folder.name, *settings)
+        super().__init__(find_server(), "--bind", "127.0.0.1", *settings, **more)
 
     def start(self):
         super().start()
         wait_for(lambda: listens(self.port), "Redis")
 
+    def __exit__(self, *_):
+        super().__exit__()
+        self._folder.cleanup()
+
+    def keys(self, pattern):
+        """Those of the default deployment's own that match."""
+        return sorted(key.decode() for key in self.client.scan_iter(KEYS + pattern, count=1000))
+
     def job_keys(self):
-        """Every key but those that a deployment keeps while it has no jobs."""
-        lasting = ("frames", "live", "members", "epoch", "problems", "peers")
-        keys = [key.decode() for key in self.client.scan_iter()]
-        return [key for key in keys if key.split(":")[1] not in lasting]
+        """Every key that holds frames or results, or belongs to a job that is under way."""
+        kinds = ("pixels:*", "results:*", "preview:*", "queue*", "active", "offers", "unclaimed")
+        queued = [key for key in self.keys("frames*") + self.keys("live*") if self.client.xlen(key)]
+        return queued + [key for kind in kinds for key in self.keys(kind)]
 
 
 class Service:
@@ -170,11 +216,17 @@ class Service:
     def collect(self, *options, **settings):
         return self.start("collect", "-o", self.folder, *options, **settings)
 
-    def run(self, *arguments):
-        return run(*arguments, *self._options)
+    def run(self, *arguments, **settings):
+        return run(*arguments, *self._options, **settings)
 
     def status(self):
         return json.loads(self.run("status", "--json").stdout)
+
+    def jobs(self):
+        return {job["name"]: job for job in json.loads(self.run("jobs", "--json").stdout)}
+
+    def sources(self):
+        return {source["name"]: source for source in self.status()["sources"]}
 
     @property
     def logs(self):

@@ -1,73 +1,69 @@
 """The cameras that a service's producer may serve: its configured ones, and those in Redis."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from typing import NamedTuple
 
+from eyestream import __version__
+from eyestream.shared.allowance import Allowance
+from eyestream.shared.camera_list import CameraList
 from eyestream.shared.cameras import Camera, camera_job_id
-from eyestream.shared.durable import replace_file
-from eyestream.shared.errors import InputError
+from eyestream.shared.errors import InputError, UsageError
 from eyestream.shared.messages import Job
 from eyestream.shared.options import Options
-from eyestream.shared.packing import pack, unpacking
-from eyestream.shared.store import Store, cameras
+from eyestream.shared.packing import digest
+from eyestream.shared.store import Store
 from eyestream.shared.urls import origin_of
 
 
+class Wanted(NamedTuple):
+    camera: Camera
+    job: Job
+    allowance: Allowance | None = None  # For a camera that came from Redis.
+
+
 class Roster:
-    """Remembers Redis's list, to put it back if Redis restarts empty."""
-
-    def __init__(self, configured: Sequence[Camera], model: str, options: Options) -> None:
+    def __init__(
+        self, configured: Sequence[Camera], model: str, options: Options, allowance: Allowance
+    ) -> None:
         self.configured = configured
-        self._model, self._options = model, options
-        self._epoch = b""
-        self._listed: dict[bytes, bytes] = {}
-        self._wanted: dict[str, tuple[Camera, Job]] | None = None
-        self._saved = b""
+        self._model, self._options, self._allowance = model, options, allowance
+        self._list = CameraList()
+        self._wanted: dict[str, Wanted] | None = None
+        self._unreadable: set[bytes] = set()
 
-    def fresh(self) -> "Roster":
-        """A copy for a child. It remembers nothing, since it may be restarted long from now."""
-        return Roster(self.configured, self._model, self._options)
-
-    def refresh(self, store: Store) -> dict[str, tuple[Camera, Job]]:
-        self._epoch, listed = cameras.sync(store, self._epoch, self._listed)
-        if listed != self._listed or self._wanted is None:
-            readable = []
-            for name, packed in listed.items():
+    def refresh(self, store: Store) -> dict[str, Wanted]:
+        """By job id. It is the same object for as long as nothing changes."""
+        if self._list.refresh(store) or self._wanted is None:
+            wanted = []
+            for packed in set(self._list.cameras.values()) - self._unreadable:
                 try:
-                    readable.append(Camera.unpack(packed))
+                    wanted.append(self._with_job(Camera.unpack(packed), self._allowance))
                 except InputError as error:
-                    if self._listed.get(name) != packed:
-                        store.report(str(error))
-            self._listed, self._wanted = listed, self._with_jobs([*readable, *self.configured])
+                    self._unreadable.add(packed)
+                    store.report(str(error))
+            wanted += [self._with_job(camera, None) for camera in self.configured]
+            self._wanted = {each.job.id: each for each in wanted}
         return self._wanted
 
-    def load(self, path: Path) -> None:
-        """Take up the list that `save` left, for when Redis and every producer restart at once."""
-        if path.exists():
-            with unpacking(f"saved camera list ({path})", path.read_bytes()) as saved:
-                self._epoch, self._listed = saved["epoch"], dict(saved["cameras"])
-
-    def save(self, path: Path) -> None:
-        data = pack({"epoch": self._epoch, "cameras": self._listed})
-        if data != self._saved:
-            replace_file(path, data, mode=0o600)  # A URL may hold a password.
-            self._saved = data
-
-    def _with_jobs(self, listed: Sequence[Camera]) -> dict[str, tuple[Camera, Job]]:
-        return {
-            camera.name: (camera, camera_job(camera, self._model, self._options))
-            for camera in listed
-        }
+    def _with_job(self, camera: Camera, allowance: Allowance | None) -> Wanted:
+        try:
+            options = replace(self._options, **camera.options)
+        except (TypeError, UsageError) as error:
+            raise InputError(f"camera {camera.name} has options that do not fit: {error}") from None
+        job = camera_job(camera, camera.model or self._model, options)
+        return Wanted(camera, job._replace(id=camera_job_id(camera.name), listed=True), allowance)
 
 
 def camera_job(camera: Camera, model: str, options: Options) -> Job:
-    job_id = camera_job_id(camera.name)
+    """The job of a camera on a command line. Any producer given the same one may take it over."""
+    origin = origin_of(camera.url)
     return Job(
-        id=job_id,
-        identity=job_id,
+        id=digest("camera", camera.name, origin),
+        identity=digest(__version__, camera.name, origin, model, options),
         kind="camera",
         name=camera.name,
-        origin=origin_of(camera.url),
+        origin=origin,
         model=model,
         options=options,
     )

@@ -1,65 +1,87 @@
 """Cut decoded frames into runs, by the video and the options alone."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
-from fractions import Fraction
+from collections.abc import Generator, Iterator
+from zlib import crc32
 
-import av
+import numpy as np
+from numpy.typing import NDArray
 
 from eyestream.producers.decode.luma import Converter
-from eyestream.producers.decode.recording import Decoded
-from eyestream.shared.messages import Job, Run
-from eyestream.shared.transport import Place
+from eyestream.producers.decode.recording import Decoded, Recording
+from eyestream.shared.messages import MAX_RUN_BYTES, Job, Run
+from eyestream.shared.packing import pack
+from eyestream.shared.transport.memory import Block, Memory
 
 # Longer runs save detections; shorter ones save memory, and work lost with a worker.
-RUN_FRAMES, RUN_BYTES, MIN_RUN_FRAMES = 32, 32 << 20, 4
-
-Reserve = Callable[[int, tuple[int, int, int]], AbstractContextManager[Place]]
-
-
-def run_length(shape: tuple[int, int]) -> int:
-    return max(MIN_RUN_FRAMES, min(RUN_FRAMES, RUN_BYTES // (shape[0] * shape[1])))
+RUN_FRAMES = 32
+# A checksum reads one row in this many, which is one in each of a codec's smallest blocks.
+CHECKED_ROWS = 4
 
 
-def cut_runs(
-    frames: Iterator[Decoded],
-    job: Job,
-    pixel_aspect: Fraction | None,
-    shared: bool,
-    reserve: Reserve,
-    before: Decoded | None = None,
-) -> Generator[tuple[Run, Place], None, None]:
-    """Each run, in the place that `reserve` gives for its first frame and shape.
+def run_length(shape: tuple[int, ...]) -> int:
+    """Frames of this height and width in a run, beside its lead frame."""
+    return min(RUN_FRAMES, MAX_RUN_BYTES // (shape[-2] * shape[-1]) - 1)
 
-    Runs are counted from the first of `frames`, unless they go on from the frame `before`.
+
+class Cutter:
+    """Cuts the frames that follow `before`, or a job's frames from its first.
+
+    `skipped` frames of the file come before the job's first.
     """
-    lead: av.VideoFrame | None = before.frame if before else None
-    converter = None if lead is None else Converter(lead, pixel_aspect, job.options, shared)
-    ahead = next(frames, None)
-    skipped = ahead.number if ahead and not before else 0
-    while ahead:
-        if not (converter and converter.fits(ahead.frame)):
-            converter, lead = Converter(ahead.frame, pixel_aspect, job.options, shared), None
-        first, length, leads = ahead.number - skipped, run_length(converter.shape), int(bool(lead))
-        with reserve(first, (leads + length, *converter.shape)) as place:
-            pixels, times = place.pixels, list[int]()
-            if lead and pixels is not None:
-                converter.convert(lead, pixels[0])
-            while ahead and len(times) < length and converter.fits(ahead.frame):
-                if pixels is not None:
+
+    def __init__(
+        self, job: Job, recording: Recording, memory: Memory, before: Decoded | None, skipped: int
+    ) -> None:
+        self._job, self._recording, self._memory = job, recording, memory
+        self._last, self._skipped = before, skipped
+        self._converter: Converter | None = None
+        self.seam = 0  # The checksum of the last frame so far.
+        if before:
+            self._converter = Converter(before.frame, recording.pixel_aspect, job.options)
+            pixels = np.empty(self._converter.shape, np.uint8)
+            self._converter.convert(before.frame, pixels)
+            self.seam = _checksum(before, pixels)
+
+    def runs(self, frames: Iterator[Decoded]) -> Generator[tuple[Run, Block], None, None]:
+        """Each run with its pixels. The block is then the caller's to give back."""
+        spec, ahead = pack(self._job), next(frames, None)
+        while ahead:
+            converter, lead = self._converter, self._last
+            if not (converter and converter.fits(ahead.frame)):
+                converter = Converter(ahead.frame, self._recording.pixel_aspect, self._job.options)
+                self._converter, lead = converter, None
+            first, length, leads = ahead.number, run_length(converter.shape), int(bool(lead))
+            block = self._memory.take((leads + length, *converter.shape))
+            pixels, times, lost = block.frames, list[int](), list[int]()
+            try:
+                if lead:
+                    converter.convert(lead.frame, pixels[0])
+                while ahead and len(times) < length and converter.fits(ahead.frame):
                     converter.convert(ahead.frame, pixels[leads + len(times)])
-                times.append(ahead.time)
-                lead, ahead = ahead.frame, next(frames, None)
-            place.pixels = None if pixels is None else pixels[: leads + len(times)]
+                    if ahead.lost:
+                        lost.append(len(times))
+                    times.append(ahead.time)
+                    self._last, ahead = ahead, next(frames, None)
+            except BaseException:
+                self._memory.give_back(block)
+                raise
+            assert self._last
+            block.frames = pixels[: leads + len(times)]
+            before, self.seam = self.seam, _checksum(self._last, block.frames[-1])
             run = Run(
-                model=job.model,
-                options=job.options,
-                first=first,
+                job=spec,
+                first=first - self._skipped,
                 times=times,
                 size=converter.size,
-                shape=converter.shape,
-                slot=place.slot,
                 lead=leads,
-                skipped=skipped,
+                skipped=self._skipped,
+                lost=lost,
+                seam_before=before,
+                seam_after=self.seam,
+                problem=self._recording.problem,
             )
-            yield run, place
+            yield run, block
+
+
+def _checksum(decoded: Decoded, pixels: NDArray[np.uint8]) -> int:
+    return crc32(pixels[::CHECKED_ROWS].tobytes(), crc32(b"%d %d" % decoded[:2]))

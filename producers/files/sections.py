@@ -1,162 +1,73 @@
-"""Decode one indexed file in sections, each from a keyframe and in a thread of its own.
+"""Where an idle decoder takes over part of a long file.
 
-That takes a fifth less CPU time than a decoder's own threads, and keeps every core busy. A section
-guesses its frame numbers from the index, so the run before it is held back until both have decoded
-their common frame and agree on its number, time and pixels. Until then the collector cannot reach
-the section's results. Any surprise abandons the attempt for a plain decode.
+A section starts at a keyframe, and at a run's boundary, so its runs are those of a plain decode.
+Sections take a fifth less CPU time than a decoder's own threads, and can be on any host.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import dropwhile, pairwise
-from pathlib import Path
-from threading import Condition
-from zlib import crc32
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-from eyestream.producers.decode.recording import Decoded, Keyframe, Recording
-from eyestream.producers.files.runs import Reserve, cut_runs, run_length
-from eyestream.shared.messages import Job, Run
-from eyestream.shared.transport import Place
+from eyestream.producers.decode.recording import Keyframe
+from eyestream.shared.packing import pack, unpacking
+from eyestream.shared.store.files import Section
 
 # A section's frames. Its results wait in the collector, and each one decodes about a run twice.
-LONGEST, SHORTEST = 2000, 100
-# Frames that may be shown before a keyframe though they are stored after it.
-LEADING = 8
+LONGEST, SHORTEST = 3000, 100
+# Frames after a keyframe that may need the frames before it.
+LEADING = 17
 
 
-class SeamMismatch(Exception):
-    """The sections may not give the frames of a plain decode."""
+class Keyframes(NamedTuple):
+    """A file's index, with no more entries than splitting needs."""
+
+    entries: list[Keyframe]
+    frames: int
+
+    @classmethod
+    def thinned(cls, keyframes: Sequence[Keyframe], frames: int) -> "Keyframes":
+        kept = list(keyframes[:1])
+        for keyframe in keyframes:
+            if keyframe.number >= kept[-1].number + SHORTEST // 4:
+                kept.append(keyframe)
+        return cls(kept, frames)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Keyframes":
+        with unpacking("keyframes", data) as fields:
+            named = (dict(zip(fields["names"], row, strict=True)) for row in fields["rows"])
+            return cls([Keyframe(**entry) for entry in named], fields["frames"])
+
+    def pack(self) -> bytes:
+        return pack({"names": Keyframe._fields, "rows": self.entries, "frames": self.frames})
+
+    def share_evenly(self) -> bool:
+        """Whether they lie close enough together to keep several decoders busy."""
+        numbers = [0, *(keyframe.number for keyframe in self.entries), self.frames]
+        return max(after - before for before, after in pairwise(numbers)) <= self.frames / 2
 
 
-@dataclass(slots=True, eq=False)
-class _Section:
-    keyframe: Keyframe | None = None
-    first: int = 0
-    reached: int = 0
-    following: "_Section | None" = None
-    seam: tuple[object, ...] = ()  # The frame before `first`, as this one saw it.
+def choose_split(
+    sections: Sequence[Section],
+    run_length: int,
+    keyframes: Sequence[Keyframe],
+    skipped: int,
+    frames: int,
+) -> tuple[int, Keyframe] | None:
+    """The first frame of a new section and its keyframe, in the section that has most left to do.
 
-
-def worth_splitting(keyframes: list[Keyframe], frames: int) -> bool:
-    """Whether the keyframes lie close enough together to share the work evenly."""
-    numbers = [0, *(keyframe.number for keyframe in keyframes), frames]
-    widest = max(after - before for before, after in pairwise(numbers))
-    return frames >= 3 * SHORTEST and widest <= min(frames / 2, LONGEST)
-
-
-class Sections:
-    def __init__(
-        self,
-        job: Job,
-        path: Path,
-        keyframes: list[Keyframe],
-        frames: int,
-        threads: int,
-        reserve: Reserve,
-        send: Callable[[Run, Place], None],
-    ) -> None:
-        self._job, self._path, self._reserve, self._send = job, path, reserve, send
-        self._keyframes, self._frames, self._threads = keyframes, frames, threads
-        self._open = [_Section()]
-        self._changed = Condition()
-        self._failed = False
-        self._shape: tuple[int, int] | None = None  # With the origin, known after the first run.
-        self._origin: int | None = None
-        self._count = 0
-
-    def publish(self) -> int:
-        """Publish every run, and return the number of frames. Raises SeamMismatch or InputError."""
-        with ThreadPoolExecutor(self._threads) as pool:
-            starts = [self._open[0], *[None] * (self._threads - 1)]
-            list(pool.map(self._work, starts))
-        return self._count
-
-    def _work(self, section: _Section | None) -> None:
-        try:
-            while section := section or self._split():
-                self._decode(section)
-                with self._changed:
-                    self._open.remove(section)
-                section = None
-        except BaseException:
-            with self._changed:
-                self._failed = True
-                self._changed.notify_all()
-            raise
-
-    def _split(self) -> _Section | None:
-        """Take over the far part of the section that has most left to do."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._shape or self._failed)
-            if not (self._shape and self._open) or self._failed:
-                return None
-            busy = max(self._open, key=lambda section: self._end(section) - section.reached)
-            left = self._end(busy) - busy.reached
-            share = min(left // max(2, self._threads + 1 - len(self._open)), LONGEST)
-            aim, length = busy.reached + share, run_length(self._shape)
-            at = bisect_left(self._keyframes, aim, key=lambda keyframe: keyframe.number)
-            near = self._keyframes[max(0, at - 1) : at + 1]
-            for keyframe in sorted(near, key=lambda keyframe: abs(keyframe.number - aim)):
-                first = ((keyframe.number + LEADING) // length + 1) * length
-                if busy.reached + SHORTEST <= first <= self._end(busy) - SHORTEST:
-                    busy.following = _Section(keyframe, first, first, busy.following)
-                    self._open.append(busy.following)
-                    return busy.following
-            return None
-
-    def _end(self, section: _Section) -> int:
-        return section.following.first if section.following else self._frames
-
-    def _decode(self, section: _Section) -> None:
-        with closing(Recording(self._path, self._job.options)) as recording:
-            frames = recording.frames(section.keyframe, self._origin)
-            before: Decoded | None = None
-            if section.keyframe:
-                frames = dropwhile(lambda frame: frame.number < section.first - 1, frames)
-                before = next(frames, None)
-                if not before or before.number != section.first - 1:
-                    raise SeamMismatch
-            aspect = recording.pixel_aspect
-            with closing(cut_runs(frames, self._job, aspect, True, self._reserve, before)) as runs:
-                for run, place in runs:
-                    last = self._check(section, run, place, recording, before)
-                    self._send(run, place)
-                    if last:
-                        return
-                    before = None
-            if section.following or recording.problem or not section.reached:
-                raise SeamMismatch
-            self._count = section.reached
-
-    def _check(
-        self,
-        section: _Section,
-        run: Run,
-        place: Place,
-        recording: Recording,
-        before: Decoded | None,
-    ) -> bool:
-        """Whether this is the section's last run. Returns only if the run may be published."""
-        assert place.pixels is not None
-        with self._changed:
-            if not self._shape:
-                self._shape, self._origin = run.shape, recording.origin
-                self._changed.notify_all()
-            if before:
-                section.seam = (before.time, run.size, crc32(place.pixels[0].data))
-                self._changed.notify_all()
-            section.reached = run.first + len(run.times)
-            regular = run.first % run_length(self._shape) == 0 and run.lead == (run.first > 0)
-            if self._failed or recording.problem or not regular:
-                raise SeamMismatch
-            following = section.following
-            if not following or section.reached < following.first:
-                return False
-            self._changed.wait_for(lambda: following.seam or self._failed)
-        seam = (run.times[-1], run.size, crc32(place.pixels[-1].data))
-        if section.reached != following.first or seam != following.seam:
-            raise SeamMismatch
-        return True
+    Sections count the job's `frames`, which begin `skipped` frames into the file.
+    """
+    for busy in sorted(sections, key=lambda section: section.next - (section.stop or frames)):
+        stop = busy.stop or frames
+        aim = skipped + busy.next + min((stop - busy.next) // 2, LONGEST) - LEADING
+        at = bisect_left(keyframes, aim, key=lambda keyframe: keyframe.number)
+        for keyframe in sorted(
+            keyframes[max(0, at - 1) : at + 1], key=lambda k: abs(k.number - aim)
+        ):
+            earliest = keyframe.number + LEADING - skipped
+            first = earliest + (busy.next - earliest) % run_length
+            if busy.next + SHORTEST <= first <= stop - SHORTEST:
+                return first, keyframe
+    return None

@@ -1,113 +1,170 @@
-"""What a producer asks of Redis: register a job, publish its frames, and learn how it ended."""
+"""Jobs as `jobs`, `status` and `submit --wait` show them."""
 
-from collections.abc import Sequence
-from secrets import token_hex
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from eyestream.shared.messages import End, Job, Run
-from eyestream.shared.packing import pack
-from eyestream.shared.store.connection import Store
+from eyestream.shared.errors import InputError
+from eyestream.shared.messages import unpack_job
+from eyestream.shared.packing import unpack, unpacking
+from eyestream.shared.store.members import read_members
+from eyestream.shared.store.shards import Store, text
+from eyestream.tracks.metadata import SourceRecord
+
+ENDED_STATES = ("finished", "failed", "cancelled")
 
 
-class Progress(NamedTuple):
-    state: str  # running, done, failed, cancelled, or missing once Redis has restarted.
-    wanted: int  # The next frame to publish. It goes back when frames have been lost.
-    written: int
-    room: bool
-    ended: bool
-    problem: str
+class Figures(NamedTuple):
+    """What a collector reports of a job. The rates and latencies cover the last five seconds."""
+
+    frames: int = 0
+    dropped: int = 0
+    errors: int = 0
+    rate: float = 0.0
+    dropped_share: float = 0.0
+    latency_ms: float | None = None  # Median, from frame received to row written.
+    latency_p99_ms: float | None = None
 
 
-def register(store: Store, job: Job, model: bytes, expected: int = 0) -> bool:
-    """Make the job known. False if it is a camera whose lease another producer holds."""
-    token = store.member if job.live else ""
-    for model_bytes in (b"", model):  # Redis usually has the model already.
-        reply = store.call(
-            "register",
-            job.id,
-            pack(job),
-            job.model,
-            model_bytes,
-            expected,
-            int(job.private),
-            token,
+class JobStatus(NamedTuple):
+    """A file's job. Times are Unix seconds."""
+
+    id: str
+    name: str
+    input: str
+    state: str  # waiting, running, finished, failed or cancelled.
+    frames: int
+    expected: int | None  # By the file's header, which may be wrong.
+    progress: float | None  # 0 to 1.
+    seconds_left: float | None
+    cause: str | None  # Why it failed, or what it waits for.
+    track: str | None  # On the collector's host.
+    notes: Sequence[str]
+    size: int  # Bytes of its input; 0 if unknown.
+    submitted: float
+    started: float | None
+    ended: float | None
+
+
+class Found(NamedTuple):
+    """A job's fields in Redis."""
+
+    id: str
+    now: int
+    fields: Mapping[bytes, Any]
+
+    def text(self, name: str) -> str:
+        return text(self.fields.get(name.encode()))
+
+    @property
+    def figures(self) -> Figures | None:
+        """None until a collector has reported."""
+        with suppress(InputError, KeyError):
+            return unpack(Figures, self.fields[b"figures"])
+        return None
+
+    @property
+    def record(self) -> SourceRecord | None:
+        """Of a job that a collector has closed."""
+        if self.fields.get(b"record"):
+            with suppress(InputError), unpacking("record", self.fields[b"record"]) as fields:
+                return SourceRecord.from_fields(fields)
+        return None
+
+    def lacks(self, alive: Collection[str]) -> str | None:
+        """The role without which a running job stands still."""
+        fields = self.fields
+        holders = [section.get(b"holder") for section in fields.get(b"sections", ())]
+        holders = [fields.get(b"producer")] if fields[b"kind"] == b"camera" else holders
+        if holders and not any(text(holder) in alive for holder in holders):
+            return "no producer"
+        return None if text(fields.get(b"collector")) in alive else "no collector"
+
+
+def find(store: Store, ids: Iterable[str]) -> Iterator[Found]:
+    """Those that Redis knows, in no particular order."""
+    for shard, some in store.by_shard(ids):
+        reply = shard.call("status.jobs", ids=some)
+        for job_id, fields in zip(some, reply[b"jobs"], strict=True):
+            if fields and b"spec" in fields:
+                yield Found(job_id, reply[b"now"], fields)
+
+
+def ids_in(store: Store, name: str, last: int = 0) -> list[str]:
+    """The jobs in each shard's `queue`, `intake`, `history` or `active`; or only its `last` few."""
+    found = []
+    for shard in store.shards:
+        key = shard.prefix + name
+        found += shard.command(
+            *(("SMEMBERS", key) if name == "active" else ("ZRANGE", key, -last, -1))
         )
-        if reply != b"no model":
-            break
-    return bool(reply == b"ok")
+    return [*map(text, found)]
 
 
-def progress(store: Store, job: Job, size: int = 0, budget: int = 0) -> Progress:
-    """Where the job stands, and whether `size` more bytes fit in `budget`."""
-    state, wanted, written, room, ended, problem = store.call("progress", job.id, size, budget)
-    return Progress(state.decode(), wanted, written, bool(room), bool(ended), problem.decode())
+def list_jobs(store: Store) -> list[JobStatus]:
+    """Every file's job: running, then waiting, and then those that have ended, the latest first."""
+    ids = {
+        job_id: None
+        for name in ("active", "intake", "queue", "history")
+        for job_id in ids_in(store, name)
+    }
+    members = read_members(store).facts
+    found = list(find(store, ids))
+    numbers = {each.id: int(each.fields.get(b"number", 0)) for each in found}
+    return sorted(
+        statuses(found, members),
+        key=lambda job: (
+            job.state != "running",
+            job.state != "waiting",
+            -(job.ended or 0),
+            job.submitted,
+            numbers[job.id],
+        ),
+    )
 
 
-def publish(store: Store, job: Job, run: Run, pixels: memoryview, budget: int) -> bytes | None:
-    """Queue a file's run and return its entry. None if it is not wanted now: see `progress`."""
-    key = _pixel_key(store, job, run)
-    arguments = (job.id, run.first, len(run.times), pack(run), key, run.pixel_bytes, budget)
-    entry: bytes | None = _call(store, key, pixels, "publish", arguments)
-    return entry
+def statuses(found: Iterable[Found], members: Sequence[Mapping[str, Any]]) -> Iterator[JobStatus]:
+    """Of those that are files. `members` are the facts in their heartbeats."""
+    alive = {member["name"] for member in members}
+    roles = {
+        "collector": any(
+            each["role"] == "collector" and not each["standing_by"] for each in members
+        ),
+        "producer": any(each["role"] == "file producer" and each["shared"] for each in members),
+    }
+    absent = next((f"no {role}" for role, there in roles.items() if not there), None)
+    idle = None if any(member["role"] == "worker" for member in members) else "no worker"
+    for each in found:
+        if each.fields[b"kind"] == b"file":
+            state = text(each.fields[b"state"])
+            cause = text(each.fields.get(b"problem")) or None
+            if state not in ENDED_STATES:
+                cause = cause or (absent if state == "waiting" else each.lacks(alive) or idle)
+            with suppress(InputError):  # The collectors report it.
+                yield _status(each, state, cause)
 
 
-def publish_ahead(store: Store, job: Job, run: Run) -> bytes | None:
-    """Queue a run in shared memory out of its turn. None while the collector is too far behind."""
-    entry: bytes | None = store.call("publish_ahead", job.id, run.first, pack(run))
-    return entry
-
-
-def confirm(store: Store, job: Job, frames: int) -> None:
-    """The runs published ahead hold every frame."""
-    store.call("want_from", job.id, frames)
-
-
-def retract(store: Store, job: Job) -> None:
-    """Withdraw every run that the collector has not yet written."""
-    store.call("retract", job.id)
-
-
-def publish_live(store: Store, job: Job, run: Run, pixels: memoryview) -> int:
-    """Queue a camera's frame, and return how many of its frames now wait for a worker."""
-    key = _pixel_key(store, job, run)
-    arguments = (job.id, store.member, pack(run), key, int(run.pixel_bytes > 0))
-    return int(_call(store, key, pixels, "publish_live", arguments))
-
-
-def publish_end(store: Store, job: Job, end: End) -> None:
-    store.call("publish_end", job.id, end.frames, pack(end))
-
-
-def still_queued(store: Store, entries: Sequence[bytes]) -> list[bool]:
-    return [record is not None for record in store.command("HMGET", store.key("queued"), *entries)]
-
-
-def keep_camera(store: Store, job: Job, link: str, problem: str) -> str:
-    """Renew a camera's lease and state. Returns ok, taken or missing."""
-    return str(store.call("keep_camera", job.id, store.member, link, problem).decode())
-
-
-def release_camera(store: Store, job: Job) -> None:
-    store.call("release", job.id, "producer", store.member)
-
-
-def cancel(store: Store, job_id: str) -> bool:
-    return bool(store.call("close", job_id, "cancelled", ""))
-
-
-def forget(store: Store, job_id: str) -> None:
-    """Delete the outcome of a job that has ended."""
-    store.call("forget", job_id)
-
-
-def _pixel_key(store: Store, job: Job, run: Run) -> str:
-    in_redis = run.slot is None and run.pixel_bytes
-    return store.key("pixels", job.id, token_hex(6)) if in_redis else ""
-
-
-def _call(
-    store: Store, key: str, pixels: memoryview, name: str, arguments: Sequence[object]
-) -> Any:
-    if key:
-        return store.call_with_pixels(key, pixels, name, *arguments)
-    return store.call(name, *arguments)
+def _status(found: Found, state: str, cause: str | None) -> JobStatus:
+    fields, record = found.fields, found.record
+    job = unpack_job(fields[b"spec"])
+    figures = (found.figures if b"figures" in fields and not record else None) or Figures()
+    frames, expected = record.frames if record else figures.frames, int(fields.get(b"expected", 0))
+    moving = state == "running" and not cause and figures.rate and expected
+    started, ended = fields.get(b"started"), fields.get(b"ended")
+    return JobStatus(
+        id=found.id,
+        name=record.name if record else job.name,
+        input=job.origin,
+        state=state,
+        frames=frames,
+        expected=expected or None,
+        progress=1.0 if state == "finished" else min(1.0, frames / expected) if expected else None,
+        seconds_left=max(0, expected - frames) / figures.rate if moving else None,
+        cause=cause,
+        track=text(fields.get(b"track")) or None,
+        notes=record.remarks() if record else (),
+        size=int(fields.get(b"size", 0)),
+        submitted=int(fields[b"submitted"]) / 1000,
+        started=int(started) / 1000 if started else None,
+        ended=int(ended) / 1000 if ended else None,
+    )

@@ -2,25 +2,15 @@
 
 import json
 import os
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from rig.clips import SAMPLE
-from rig.processes import free_port, listens, run, wait_for
+from rig.processes import free_port, get, listens, run, wait_for
 from rig.rtsp import PASSWORD
 
 MARKUP = '<img src=x onerror="document.title=1"> & co'
-
-
-def get(port, path, **headers):
-    try:
-        with urlopen(Request(f"http://127.0.0.1:{port}{path}", headers=headers)) as response:
-            return response.status, response.read().decode()
-    except HTTPError as error:
-        return error.code, error.read().decode()
 
 
 @pytest.fixture
@@ -91,7 +81,8 @@ def test_who_may_see_the_dashboard(service):
 def test_a_role_is_healthy_but_not_ready_while_redis_is_down(server, service):
     port = free_port()
     service.start("produce", SAMPLE, "--monitor", port)
-    wait_for(lambda: listens(port) and "eyestream_backlog_runs 4.0" in get(port, "/metrics")[1])
+    wait_for(lambda: listens(port) and "eyestream_backlog_runs 2.0" in get(port, "/metrics")[1])
     assert get(port, "/readyz")[0] == 200
+    assert get(port, "/metrics", Host="elsewhere.example")[0] == 403
     server.kill()
     assert (get(port, "/healthz")[0], get(port, "/readyz")[0]) == (200, 503)

@@ -1,134 +1,177 @@
 """`produce`, `work` and `collect` against a Redis of their own, with things going wrong."""
 
 import os
+import re
 import signal
 import subprocess
+import textwrap
 
 import cv2
 import msgpack
-import numpy as np
 import pytest
 from rig.clips import SAMPLE, encode, loop, sample_frames
-from rig.faults import FAULTS, calm_run, stormy_run
-from rig.processes import RedisServer, Service, free_port, rows, run, wait_for
+from rig.faults import FAULTS, stormy_run
+from rig.processes import KEYS, RedisServer, Service, free_port, rows, run, wait_for
 
 
-def backlog(server):
-    return server.client.xlen("eyestream:frames")
+def queued(server):
+    return server.client.hlen(KEYS + "queued")
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    """Options that put a worker on another host, as far as memory goes."""
+    (tmp_path / "sockets").mkdir()
+    return "--sockets", tmp_path / "sockets"
+
+
+def idle_remote_worker(service, elsewhere):
+    """It keeps its heartbeat, so frames are sent to it, but takes none while `gate` is there."""
+    gate = service.folder.parent / "gate"
+    gate.touch()
+    env = sabotaged(gate.parent, GATE.format(gate=str(gate)))
+    service.start("work", *elsewhere, env=env)
+    wait_for(lambda: service.status()["workers"])
+    return gate
 
 
 def test_the_service_writes_what_track_does_and_leaves_no_keys(server, service, sample_csv):
     worker, collector = service.start("work"), service.collect()
     assert service.run("produce", SAMPLE).returncode == 0
     assert (service.folder / "sample.csv").read_text() == sample_csv
-    assert server.job_keys() == [] and backlog(server) == 0
+    assert server.job_keys() == []
     assert (worker.stop(), collector.stop()) == (0, 0)
 
 
-def test_files_of_one_name_keep_apart_and_a_second_run_changes_nothing(service, tmp_path):
-    service.start("work")
-    service.collect()
-    for folder, count in (("a", 5), ("b", 7)):
-        (tmp_path / folder).mkdir()
-        encode(tmp_path / folder / "clip.mp4", sample_frames()[:count])
-    for folder in "aba":
-        assert service.run("produce", tmp_path / folder / "clip.mp4").returncode == 0
-    found = {path.name: len(rows(path)) for path in service.folder.glob("*.csv")}
-    assert found == {"clip.csv": 5, "clip-2.csv": 7}
-
-
-def test_a_full_redis_makes_a_producer_wait(tmp_path):
+@pytest.fixture(scope="module")
+def hd(tmp_path_factory):
+    """A 1080p clip, and what `track` makes of it."""
+    folder = tmp_path_factory.mktemp("hd")
     frames = [cv2.resize(frame, (1920, 1080)) for frame in sample_frames()[:30]]
-    video = loop(encode(tmp_path / "a.mp4", frames, preset="ultrafast"), tmp_path / "hd.mp4", 14)
-    with RedisServer("--maxmemory", "128mb") as server, Service(server.url, tmp_path) as service:
+    video = loop(encode(folder / "a.mp4", frames, preset="ultrafast"), folder / "hd.mp4", 8)
+    return video, run("track", video).stdout
+
+
+def test_pixels_stay_out_of_redis_while_the_host_has_a_worker(server, service, elsewhere, hd):
+    service.start("work"), service.start("work", *elsewhere), service.collect()
+    wait_for(lambda: len(service.status()["workers"]) == 2)
+    service.programs[1].signal(signal.SIGSTOP)  # A crowded machine would make it take a share.
+    wait_for(lambda: len(service.status()["workers"]) == 1)
+    assert service.run("produce", SAMPLE).returncode == 0  # This shares the model.
+    before = server.client.info("stats")["total_net_input_bytes"]
+    assert service.run("produce", hd[0]).returncode == 0
+    assert server.client.info("stats")["total_net_input_bytes"] - before < 4000 * 240
+    assert (service.folder / "hd.csv").read_text() == hd[1]
+
+
+def test_a_worker_on_another_host_takes_over_and_gives_the_same_bytes(
+    service, elsewhere, long_clip, long_csv
+):
+    local = service.start("work")
+    service.start("work", *elsewhere), service.collect()
+    wait_for(lambda: len(service.status()["workers"]) == 2)
+    producer = service.start("produce", long_clip)
+    wait_for(lambda: rows(service.folder / "long.csv.partial"))
+    local.kill()
+    assert producer.wait() == 0
+    assert (service.folder / "long.csv").read_text() == long_csv
+    assert wait_for(
+        lambda: [worker["frames"] > 0 for worker in service.status()["workers"]] == [True]
+    )
+
+
+def test_a_full_redis_makes_a_producer_wait(tmp_path, elsewhere, hd):
+    with (
+        RedisServer("--maxmemory", "200mb") as server,
+        Service(server.url, tmp_path / "out") as service,
+    ):
         service.collect()
-        producer = service.start("produce", video, "--budget", "1GB")
+        gate = idle_remote_worker(service, elsewhere)
+        producer = service.start("produce", hd[0], "--budget", "1GB")
         wait_for(lambda: "is full; waiting" in producer.log)
         assert producer.running
-        service.start("work")
+        gate.unlink()
         assert producer.wait() == 0
-        received = server.client.info("commandstats")["cmdstat_strlen"]["calls"]
-    assert received == 14  # Each run once.
-    full, reduced = rows(run("track", video).stdout), rows(tmp_path / "hd.csv")
-    assert len(full) == len(reduced) == 420
-    for name in ("left_x", "left_y", "right_x", "right_y"):
-        difference = [float(a[name]) - float(b[name]) for a, b in zip(full, reduced, strict=True)]
-        assert np.abs(difference).max() < 0.02 * 240
+    assert (tmp_path / "out/hd.csv").read_text() == hd[1]
 
 
 def test_a_producer_keeps_to_its_budget_and_a_cancelled_job_leaves_nothing(
-    server, service, long_clip
+    server, service, elsewhere, long_clip
 ):
-    service.collect()
+    service.collect(), idle_remote_worker(service, elsewhere)
     producer = service.start("produce", long_clip, "--budget", "20MB")
-    wait_for(lambda: backlog(server) == 2)
+    wait_for(lambda: queued(server) == 2)
     status = service.status()
     assert 14e6 < status["backlog"]["bytes"] <= 20 << 20
     assert [(s["name"], s["expected"]) for s in status["sources"]] == [("long", 5400)]
     assert "0/5400" in service.run("status").stdout
     assert service.run("cancel", "long").returncode == 0
     assert producer.wait() == 1 and "cancelled" in producer.log
-    assert server.job_keys() == [] and backlog(server) == 0
+    assert server.job_keys() == [] and service.jobs()["long"]["state"] == "cancelled"
     assert not (service.folder / "long.csv").exists()
 
 
 def test_unreadable_messages_are_reported_and_harm_nothing(server, service, sample_csv):
     producer = service.start("produce", SAMPLE)
-    wait_for(lambda: backlog(server) == 4)
-    [job] = server.client.smembers("eyestream:jobs")
-    for fields in ({"x": "y"}, {"run": b"\xc1"}, {"run": msgpack.packb([99, "from the future"])}):
-        server.client.xadd("eyestream:frames", fields)
-        server.client.xadd("eyestream:live", fields)
-        server.client.xadd(b"eyestream:results:" + job, fields)
+    wait_for(lambda: queued(server))
+    [job] = server.client.smembers(KEYS + "active")
+    for value in (None, b"\xc1", msgpack.packb([99, "from the future"])):
+        fields = {"run": value, "turns": value} if value else {"x": "y"}
+        for stream in ("frames", "live", f"results:{job.decode()}"):
+            server.client.xadd(KEYS + stream, fields)
     service.start("work")
     service.collect()
     assert producer.wait() == 0
     assert (service.folder / "sample.csv").read_text() == sample_csv
-    wait_for(lambda: backlog(server) == 0)
+    wait_for(lambda: server.job_keys() == [])
     problems = [problem["message"] for problem in service.status()["problems"]]
-    assert len(problems) == 6 and sum("format version 99" in text for text in problems) == 1
+    assert len(problems) == 9 and sum("format version 99" in text for text in problems) == 3
 
 
 @pytest.mark.parametrize("lost", ["entry", "pixels"])
-def test_a_run_that_vanishes_is_published_again(server, service, sample_csv, lost):
+def test_a_run_that_vanishes_is_published_again(server, service, elsewhere, sample_csv, lost):
+    gate = idle_remote_worker(service, elsewhere)
     producer = service.start("produce", SAMPLE)
-    wait_for(lambda: backlog(server) == 4)
-    entry, fields = server.client.xrange("eyestream:frames")[1]
+    wait_for(lambda: queued(server) == 4)
     if lost == "entry":
-        server.client.xdel("eyestream:frames", entry)
+        server.client.xdel(KEYS + "frames", server.client.xrange(KEYS + "frames")[1][0])
     else:
-        server.client.delete(fields[b"pixels"])
-    service.start("work")
+        server.client.delete(server.keys("pixels:*")[20])
+    gate.unlink()
     service.collect()
     assert producer.wait() == 0
     assert (service.folder / "sample.csv").read_text() == sample_csv
     assert server.job_keys() == []
 
 
-# Workers import this as they start. It stands in for a crash in native code on one run.
-SABOTAGE = """
-import os, sys
-if sys.argv and "-c" in sys.orig_argv:
-    from eyestream.workers.analyst import Analyst
-    from eyestream.shared.messages import unpack_run
-    serve = Analyst.serve_run
+# Workers run one of these as they start. The first stands in for a crash in native code on one run.
+CRASH = """
+from eyestream.workers.analyst import Analyst
+from eyestream.shared.messages import unpack_run
+serve = Analyst.serve_run
 
-    def serve_run(self, delivery):
-        if unpack_run(delivery.head).first == 32 and {when}:
-            os.kill(os.getpid(), 9)
-        serve(self, delivery)
+def serve_run(self, shard, delivery):
+    if unpack_run(delivery.fields[b"run"]).first == 32 and {when}:
+        os.kill(os.getpid(), 9)
+    serve(self, shard, delivery)
 
-    Analyst.serve_run = serve_run
+Analyst.serve_run = serve_run
+"""
+GATE = """
+from eyestream.shared.store import work
+take = work.take
+work.take = lambda *given: (time.sleep(0.05) or []) if os.path.exists({gate!r}) else take(*given)
 """
 
 
-def sabotaged(folder, when):
-    (folder / "sitecustomize.py").write_text(SABOTAGE.format(when=when))
+def sabotaged(folder, code):
+    head = 'import os, sys, time\nif sys.argv and "-c" in sys.orig_argv:'
+    (folder / "sitecustomize.py").write_text(head + textwrap.indent(code, "    "))
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
 def test_a_run_that_kills_every_worker_is_set_aside(service, tmp_path):
-    service.start("work", env=sabotaged(tmp_path, "True"))
+    service.start("work", env=sabotaged(tmp_path, CRASH.format(when="True")))
     service.collect()
     done = service.run("produce", SAMPLE)
     assert done.returncode == 1 and "32 frames have error rows" in done.stderr
@@ -139,7 +182,7 @@ def test_a_run_that_kills_every_worker_is_set_aside(service, tmp_path):
 def test_a_run_that_is_only_unlucky_is_not(service, tmp_path, sample_csv):
     # Two workers die with it, then two that try it alone die along with their parents.
     when = "delivery.tries <= 4 and (delivery.tries <= 2 or not os.kill(os.getppid(), 9))"
-    service.start("work", env=sabotaged(tmp_path, when))
+    service.start("work", env=sabotaged(tmp_path, CRASH.format(when=when)))
     service.collect()
     assert service.run("produce", SAMPLE).returncode == 0
     assert (service.folder / "sample.csv").read_text() == sample_csv
@@ -149,9 +192,11 @@ def test_a_run_that_is_only_unlucky_is_not(service, tmp_path, sample_csv):
 def test_sigterm_drains_a_worker(server, service, long_clip):
     service.start("produce", long_clip)
     worker = service.start("work", "--workers", 2)
-    wait_for(lambda: any(map(server.client.xlen, server.client.keys("*:results:*"))))
+    wait_for(lambda: server.keys("results:*"))
     assert worker.stop() == 0
-    assert server.client.xpending("eyestream:frames", "workers")["pending"] == 0
+    assert [
+        server.client.xpending(key, "workers")["pending"] for key in server.keys("frames*")
+    ] == [0, 0]
 
 
 @pytest.mark.parametrize("same_folder", [True, False])
@@ -160,32 +205,24 @@ def test_a_frozen_collector_is_replaced_and_does_no_harm_when_it_wakes(
 ):
     worker, frozen = service.start("work"), service.collect()
     producer = service.start("produce", long_clip)
-    [job] = wait_for(lambda: server.client.keys("eyestream:job:*"))
-    wait_for(lambda: int(server.client.hget(job, "written") or 0))
+    [job] = wait_for(lambda: server.keys("job:*"))
+    wait_for(lambda: rows(service.folder / "long.csv.partial"))
     first = server.client.hget(job, "collector")
-    frozen.signal(signal.SIGSTOP)
     worker.signal(signal.SIGSTOP)
+    frozen.signal(signal.SIGSTOP)
     folder = service.folder if same_folder else tmp_path / "elsewhere"
     service.start("collect", "-o", folder)
-    wait_for(lambda: server.client.hget(job, "collector") != first)
+    wait_for(lambda: server.client.hget(job, "collector") not in (first, None))
     worker.signal(signal.SIGCONT)
     frozen.signal(signal.SIGCONT)
     assert producer.wait() == 0 and frozen.stop() == 0
     assert (folder / "long.csv").read_text() == long_csv
 
 
-@pytest.fixture(scope="module")
-def storm(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("calm")
-    video = loop(SAMPLE, folder / "storm.mp4", 400)
-    return video, calm_run(video, folder)
-
-
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_faults_do_not_change_a_byte(storm, tmp_path, seed):
-    output, struck = stormy_run(storm[0], tmp_path, seed, rounds=2)
-    assert struck.total() > len(FAULTS)
-    assert output == storm[1]
+def test_faults_do_not_change_a_byte(tmp_path, long_clip, long_csv):
+    outputs, struck = stormy_run(long_clip, tmp_path, seed=1, rounds=2)
+    assert struck.total() == 2 * (len(FAULTS) + 1)
+    assert outputs == {long_csv.encode()}
 
 
 def test_prefixes_keep_deployments_apart(server, tmp_path, sample_csv):
@@ -195,12 +232,12 @@ def test_prefixes_keep_deployments_apart(server, tmp_path, sample_csv):
     ):
         b.start("work"), b.collect(), a.collect()
         producer = a.start("produce", SAMPLE)
-        wait_for(lambda: a.status()["backlog"]["runs"] == 4 and b.status()["workers"])
+        wait_for(lambda: a.status()["backlog"]["runs"] and b.status()["workers"])
         assert a.status()["workers"] == [] == b.status()["sources"]
         a.start("work")
         assert producer.wait() == 0
     assert (tmp_path / "a/sample.csv").read_text() == sample_csv
-    assert list((tmp_path / "b").iterdir()) == []
+    assert list((tmp_path / "b").glob("[!.]*")) == []
 
 
 def test_tls_and_an_acl_user(tmp_path, program, sample_csv):
@@ -212,7 +249,7 @@ def test_tls_and_an_acl_user(tmp_path, program, sample_csv):
     settings = (
         *("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key),
         *("--tls-auth-clients", "no", "--user", "default", "off"),
-        *("--user", "eyes", "on", ">p@ss/word", "~eyestream:*", "+@all", "-@dangerous"),
+        *("--user", "eyes", "on", ">p@ss/word", "~eyestream:*", "+@all", "-@dangerous", "+info"),
     )
     url = f"rediss://eyes:p@ss/word@127.0.0.1:{port}/0?ssl_ca_certs={certificate}"
     with RedisServer(*settings):
@@ -223,7 +260,28 @@ def test_tls_and_an_acl_user(tmp_path, program, sample_csv):
     assert untrusted.returncode == 1 and "certificate verify failed" in untrusted.stderr
 
 
-def test_a_redis_that_evicts_is_refused():
-    with RedisServer("--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru") as server:
-        done = run("produce", SAMPLE, "--redis", server.url)
-    assert done.returncode == 1 and "noeviction" in done.stderr
+def test_a_redis_that_evicts_is_refused_or_else_the_check_is_said_to_be_off():
+    [rules] = re.findall(
+        r"The user needs `(.*?)`", (SAMPLE.parents[1] / "docs/operations.md").read_text()
+    )
+    users = (
+        "--user",
+        "eyes",
+        "on",
+        ">a",
+        *rules.split(),
+        "--user",
+        "old",
+        "on",
+        ">a",
+        "~*",
+        "+@all",
+        "-info",
+    )
+    with RedisServer("--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru", *users) as server:
+        documented, blind = (
+            run("track", SAMPLE, "--end", 0.1, "--redis", server.url.replace("//", f"//{user}:a@"))
+            for user in ("eyes", "old")
+        )
+    assert documented.returncode == 1 and "noeviction" in documented.stderr
+    assert blind.returncode == 0 and "allow its user +info" in blind.stderr

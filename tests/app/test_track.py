@@ -3,10 +3,12 @@
 import json
 import os
 import pty
+import re
 import signal
 import stat
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import av
 import make_sample
 import numpy as np
 import pytest
-from rig.clips import SAMPLE
+from rig.clips import SAMPLE, encode
 from rig.processes import EYESTREAM, Program, alive, free_port, rows, run, wait_for
 
 HEADER = (
@@ -30,7 +32,7 @@ def eyes(table):
 
 def test_the_sample_has_a_row_for_each_frame_with_the_pupils_in_place(sample_csv):
     table = rows(sample_csv)
-    assert sample_csv.splitlines()[0] == HEADER
+    assert sample_csv.startswith(HEADER)
     assert [int(row["frame"]) for row in table] == list(range(120))
     assert [float(row["time"]) for row in table] == pytest.approx(np.arange(120) / 30, abs=1e-6)
     assert {(row["source"], row["face_id"], row["wall_time"]) for row in table} == {
@@ -100,7 +102,7 @@ def bad(tmp_path):
     [
         (["gone.mp4"], 1, "gone.mp4: No such file"),
         (["empty.mp4", "-o", "t.csv"], 1, "empty.mp4: the file is empty"),
-        (["words.mp4", "-o", "folder"], 1, "words.mp4: not a video"),
+        (["words.mp4", "-o", "t.jsonl"], 1, "words.mp4: not a video"),
         (["notes.txt"], 1, "notes.txt: not a video"),
         (["sound.wav"], 1, "only audio"),
         (["huge.y4m"], 1, "the limit is 8192"),
@@ -129,7 +131,7 @@ def test_bad_input_gives_one_line_with_the_cause(bad, arguments, status, cause):
 def test_a_disk_that_fills_is_named_and_the_run_goes_on_later(
     tmp_path, long_clip, long_csv, program
 ):
-    # A limit on the size of files stands in for the disk. Redis, as the transport, has no file.
+    # A limit on the size of files stands in for the disk.
     output = tmp_path / "t.csv"
     with Program(*EYESTREAM, "track", long_clip, "-o", output) as track:
         wait_for(lambda: output.with_suffix(".csv.partial").exists() and track.family("worker"))
@@ -143,9 +145,29 @@ def test_a_disk_that_fills_is_named_and_the_run_goes_on_later(
     assert output.read_text() == long_csv
 
 
+@pytest.mark.parametrize(("limit", "status"), [(1_000_000, 0), (2000, 1)])
+def test_a_limit_on_the_size_of_files_gives_no_traceback(
+    tmp_path, program, sample_csv, limit, status
+):
+    # The first leaves no room for shared memory, and the second none for the rows.
+    command = [program("prlimit"), f"--fsize={limit}", *EYESTREAM, "track", SAMPLE, "-o", "t.csv"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == status
+    assert "File too large" in line if status else (tmp_path / "t.csv").read_text() == sample_csv
+
+
+def test_the_closing_lines_say_where_the_rows_are_and_when_there_is_no_face(tmp_path):
+    encode(tmp_path / "wall.mp4", [np.full((96, 128), 90, np.uint8)] * 20)
+    done = run("track", "wall.mp4", "-o", "out/", cwd=tmp_path)
+    written, advice = done.stderr.splitlines()
+    assert done.returncode == 0 and written.endswith("to out/wall.csv")
+    assert "wall: no face in any of 20 frames" in advice and "--min-eye-distance" in advice
+
+
 def test_a_closed_pipe_ends_quietly(long_clip):
     with Program(*EYESTREAM, "track", long_clip, stdout=subprocess.PIPE) as track:
-        assert track.process.stdout.readline().decode().strip() == HEADER
+        assert track.process.stdout.readline().decode().startswith(HEADER)
         track.process.stdout.close()
         assert (track.wait(), track.log) == (0, "")
 
@@ -180,16 +202,19 @@ def test_a_killed_worker_is_replaced(tmp_path, long_clip, long_csv):
     assert (tmp_path / "t.csv").read_text() == long_csv
 
 
-def test_a_terminal_shows_the_rate_and_the_time_left(tmp_path, long_clip):
+def test_a_terminal_shows_the_rate_and_the_time_left(long_clip):
     screen, terminal = pty.openpty()
     settings = {"stderr": terminal, "env": os.environ | {"TERM": "xterm", "COLUMNS": "120"}}
-    with Program(*EYESTREAM, "track", long_clip, "-o", tmp_path / "t.csv", **settings):
+    with Program(*EYESTREAM, "track", long_clip, stdout=subprocess.PIPE, **settings) as track:
         os.close(terminal)
+        os.set_blocking(screen, False)
         shown = b""
-        with suppress(OSError):
-            while b" left" not in shown:
+        # It can go no faster than its rows are read.
+        while b" left" not in shown and track.process.stdout.read(4096):
+            time.sleep(0.02)
+            with suppress(BlockingIOError):
                 shown += os.read(screen, 4096)
-    assert b" a second, 0:0" in shown
+    assert re.search(rb"\d%: [\d,]+ frames, [\d,]+ a second, \d:\d\d:\d\d left", shown)
 
 
 SCRIPT = """

@@ -111,12 +111,12 @@ def test_the_kubernetes_manifests(program):
     }
 
 
-def test_keda_watches_streams_that_grow_when_workers_are_short(server, service, rtsp, clip):
+def test_keda_watches_a_list_that_grows_when_workers_are_short(server, service):
     _, scaler = yaml.safe_load_all((DEPLOY / "kubernetes/autoscaling.yaml").read_text())
-    watched = [trigger["metadata"]["stream"] for trigger in scaler["spec"]["triggers"]]
-    assert list(map(server.client.xlen, watched)) == [0, 0, 0]
-    service.start("produce", SAMPLE, rtsp.play(clip))
-    wait_for(lambda: all(map(server.client.xlen, watched)))
+    watched = [trigger["metadata"]["listName"] for trigger in scaler["spec"]["triggers"]]
+    assert not any(map(server.client.llen, watched))
+    service.collect(), service.start("produce", SAMPLE)
+    wait_for(lambda: all(map(server.client.llen, watched)))
 
 
 def test_the_wheel_tracks_from_a_read_only_install_with_no_home(program, tmp_path, sample_csv):

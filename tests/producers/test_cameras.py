@@ -8,37 +8,34 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice, pairwise
+from itertools import islice
 from threading import Thread
 from urllib.parse import quote
 
 import cv2
+import make_sample
+import numpy as np
 import pytest
 from rig.clips import SAMPLE, sample_frames
-from rig.processes import EYESTREAM, Program, free_port, rows, run, wait_for
+from rig.processes import (
+    EYESTREAM,
+    Program,
+    assert_accounted_for,
+    camera_rows,
+    free_port,
+    grows,
+    rows,
+    run,
+    wait_for,
+)
 from rig.rtsp import PASSWORD, RtspServer, camera_clip
 
 import eyestream
-from eyestream.producers.cameras.roster import Roster
-from eyestream.shared.options import Options
-
-
-def assert_accounted_for(table):
-    """Every frame has its row, and times only rise."""
-    frames = {int(row["frame"]): float(row["time"]) for row in table}
-    assert [int(row["frame"]) for row in table] == list(range(len(frames)))
-    assert all(a < b for a, b in pairwise(frames.values()))
+from eyestream.shared.camera_list import CameraList
 
 
 def with_faces(table):
     return [row for row in table if row["face_id"]]
-
-
-def grows(path, count=15):
-    """Wait for more rows with a face, and return the last."""
-    before = len(with_faces(rows(path)))
-    wait_for(lambda: len(with_faces(rows(path))) > before + count, f"rows in {path}")
-    return with_faces(rows(path))[-1]
 
 
 def hides_password(text):
@@ -159,6 +156,7 @@ def test_cameras_are_added_kept_moved_and_removed(server, service, rtsp, clip, t
     config = f'[cameras.yard]\nurl = "{rtsp.url(password="")}"\npassword_env = "YARD"\n'
     (tmp_path / "cameras.toml").write_text(config)
     options = ("--config", tmp_path / "cameras.toml", "--camera-list", tmp_path / "list")
+    options += ("--allow", tmp_path / "secret")
     settings = {"env": os.environ | {"YARD": PASSWORD}}
     service.start("work", "--workers", 2)
     collector = service.collect()
@@ -170,10 +168,10 @@ def test_cameras_are_added_kept_moved_and_removed(server, service, rtsp, clip, t
     assert [c["name"] for c in json.loads(service.run("source", "list", "--json").stdout)] == [
         *("door", "yard")
     ]
-    assert hides_password(str([server.client.dump(key) for key in server.client.keys("*cameras")]))
+    assert hides_password(str([server.client.dump(key) for key in server.keys("cameras")]))
 
     def holders():
-        return {server.client.hget(key, "producer") for key in server.client.keys("*:job:*")}
+        return {server.client.hget(key, "producer") for key in server.keys("job:*")} - {None}
 
     wait_for(lambda: len(holders()) == 2, "each producer to have a camera")
     [(_, [(_, first)])] = server.client.xread({"eyestream:rows:door": 0}, count=1)
@@ -200,13 +198,114 @@ def test_cameras_are_added_kept_moved_and_removed(server, service, rtsp, clip, t
     assert hides_password(service.logs + door.read_text())
 
 
+def test_cameras_that_differ_only_in_their_query_are_two_sources(service, rtsp, clip):
+    url = rtsp.play(clip)
+    service.start("work"), service.collect()
+    first = service.start("produce", f"{url}?channel=1", "--name", "door")
+    grows(service.folder / "door.csv")
+    assert (
+        service.run("produce", f"{url}?channel=2", "--name", "door", "--duration", 2).returncode
+        == 0
+    )
+    metadata = json.loads(
+        wait_for(lambda: [*service.folder.glob("door-2.csv.meta.json")])[0].read_text()
+    )
+    assert metadata["sources"][0]["input"].endswith("channel-2") and rows(
+        service.folder / "door-2.csv"
+    )
+    twice = service.run("produce", f"{url}?channel=1", "--name", "door", "--duration", 1)
+    assert twice.returncode == 1 and "another producer" in twice.stderr and first.running
+
+
+def test_new_settings_take_effect_at_once_and_begin_a_new_file(service, rtsp, clip):
+    door = service.folder / "door.csv"
+    service.start("work"), service.collect()
+    service.run("source", "add", "door", rtsp.play(clip), "--max-faces", 3)
+    producer = service.start("produce")
+    plain = grows(door)
+    producer.stop()
+    service.start("produce", "--mirrored", "--smooth", "--no-reuse")
+    mirrored = grows(door)
+    assert float(plain["left_x"]) > float(plain["right_x"])
+    assert float(mirrored["left_x"]) < float(mirrored["right_x"])
+    assert_accounted_for(camera_rows(door))
+    paths = wait_for(
+        lambda: len(found := sorted(service.folder.glob("*.meta.json"))) == 2 and found
+    )
+    settings = [json.loads(path.read_text())["settings"] for path in paths]
+    shown = [
+        [each[name] for name in ("mirrored", "smooth", "reuse", "max_faces")] for each in settings
+    ]
+    assert shown == [[False, False, True, 3], [True, True, False, 3]]
+
+
+def test_a_camera_waits_for_its_model_and_keeps_it_through_a_restart(server, service, rtsp, clip):
+    door = service.folder / "door.csv"
+    service.start("work"), service.collect(), service.start("produce")
+    wait_for(lambda: service.status()["workers"])
+    service.run("source", "add", "door", rtsp.play(clip), "--model", "ipd")
+    assert grows(door)["left_state"] == ""  # That method gives none.
+    [worker] = service.programs[0].family("worker")
+    server.restart(), worker.kill()
+    assert grows(door)["left_state"] == ""
+
+
+def test_a_camera_removed_while_its_producer_was_down_stays_removed(
+    server, service, rtsp, clip, tmp_path
+):
+    service.collect()
+    producer = service.start("produce", "--camera-list", tmp_path / "list")
+    for name in ("door", "yard"):
+        service.run("source", "add", name, rtsp.url())
+    wait_for(lambda: (tmp_path / "list").exists() and b"yard" in (tmp_path / "list").read_bytes())
+    producer.kill()
+    assert service.run("source", "remove", "door").returncode == 0
+    time.sleep(1.5)
+    server.restart(), producer.start()
+    listed = wait_for(lambda: json.loads(service.run("source", "list", "--json").stdout))
+    assert [camera["name"] for camera in listed] == ["yard"]
+
+
+def test_frames_analysed_while_no_collector_runs_outlast_a_removal(service, rtsp, clip):
+    door, add = service.folder / "door.csv", ("source", "add", "door", rtsp.play(clip))
+    service.start("work"), service.run(*add)
+    producer = service.start("produce")
+    wait_for(lambda: sum(worker["frames"] for worker in service.status()["workers"]) > 30)
+    producer.stop()
+    service.run("source", "remove", "door"), service.run(*add), producer.start()
+    began = time.time()
+    service.collect()
+    grows(door)
+    assert_accounted_for(rows(door))
+    assert len([row for row in with_faces(rows(door)) if float(row["wall_time"]) < began]) > 20
+
+
+def test_a_camera_whose_worker_is_on_another_host_sends_little(server, service, rtsp, tmp_path):
+    frames = [np.full((1080, 1920, 3), 90, np.uint8) for _ in range(15)]
+    for frame, face in zip(frames, sample_frames(), strict=False):
+        frame[300:660, 900:1540] = face
+    url, door = rtsp.play(camera_clip(tmp_path / "hd.mp4", frames)), service.folder / "door.csv"
+    service.start("work", "--sockets", tmp_path), service.collect()
+    wait_for(lambda: service.status()["workers"])
+    service.start("produce", url, "--name", "door")
+
+    def sample():
+        row = grows(door)
+        return row, server.client.info("stats")["total_net_input_bytes"]
+
+    (first, before), _, (last, after) = sample(), sample(), sample()
+    assert (after - before) / (int(last["frame"]) - int(first["frame"])) < 4e6 / 30
+    eyes = np.add([make_sample.pupils(index)[0] for index in range(15)], (900, 300))
+    assert np.linalg.norm(eyes - (float(last["left_x"]), float(last["left_y"])), axis=1).min() < 4
+
+
 def test_producers_that_start_together_can_share_a_camera_list(tmp_path):
     def save(_):
-        Roster([], "model", Options()).save(tmp_path / "list")
+        CameraList().save(tmp_path / "list")
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(save, range(100)))
-    Roster([], "model", Options()).load(tmp_path / "list")
+    CameraList().load(tmp_path / "list")
     assert (tmp_path / "list").stat().st_mode & 0o777 == 0o600
 
 
@@ -214,7 +313,7 @@ def test_with_no_worker_every_frame_is_dropped_and_little_is_held(server, servic
     service.collect("--rotate-size", "3KB")
     service.start("produce", rtsp.play(clip), "--name", "cam")
     wait_for(lambda: len(list(service.folder.glob("cam.2*.csv"))) >= 2)
-    assert len(server.client.keys("*:pixels:*")) <= 8
+    assert sum(map(server.client.xlen, server.keys("live*"))) <= 1
     worker = service.start("work")
     wait_for(lambda: service.status()["sources"][0]["rate"] > 0)
     worker.signal(signal.SIGSTOP)
@@ -233,7 +332,7 @@ from eyestream.shared.cameras import Camera
 from eyestream.shared.errors import InputError
 from eyestream.shared.options import Options
 from eyestream.producers.cameras.roster import camera_job
-from eyestream.shared.store import Address, Store
+from eyestream.shared.transport.memory import Memory
 
 me, samples = psutil.Process(), []
 
@@ -247,16 +346,17 @@ class Brief(camera_feed.Connection):
 
 camera_feed.Connection, camera_feed.FIRST_BACKOFF = Brief, 0
 camera = Camera("cam", sys.argv[1])
-camera_feed.CameraFeed(camera, camera_job(camera, "", Options()), Store(Address(sys.argv[2])))
+feed = camera_feed.CameraFeed(camera, camera_job(camera, "", Options()), Memory())
+feed.start()
 while len(samples) < 220:
     time.sleep(0.1)
 print(json.dumps([samples[19], samples[219]]))
 """
 
 
-def test_two_hundred_reconnects_leak_nothing(server, rtsp, tmp_path):
+def test_two_hundred_reconnects_leak_nothing(rtsp, tmp_path):
     url = rtsp.play(camera_clip(tmp_path / "keys.mp4", sample_frames()[:10], keyframes=1))
-    command = [EYESTREAM[0], "-P", "-c", RECONNECT, url, server.url]
+    command = [EYESTREAM[0], "-P", "-c", RECONNECT, url]
     done = subprocess.run(command, capture_output=True, timeout=300, check=True)
     (memory, *handles), (later_memory, *later_handles) = json.loads(done.stdout)
     assert later_handles == handles

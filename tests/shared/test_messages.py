@@ -3,32 +3,59 @@
 from contextlib import suppress
 from functools import partial
 
+import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import RUN, plain, sightings
+from strategies import JOB, RUN, plain, sightings
 
 from eyestream.shared.errors import InputError
-from eyestream.shared.messages import End, Job, Result, Run, pack_outcome, unpack_result, unpack_run
-from eyestream.shared.packing import pack, unpack
+from eyestream.shared.messages import (
+    Capture,
+    End,
+    Job,
+    Result,
+    pack_result,
+    unpack_capture,
+    unpack_result,
+    unpack_run,
+)
+from eyestream.shared.packing import VERSION, pack, unpack
+
+CAPTURE = Capture(pack(JOB), "a", first=3, times=(5,), wall_times=(1e9,))
+READERS = {
+    RUN: unpack_run,
+    CAPTURE: unpack_capture,
+    JOB: partial(unpack, Job),
+    End(): partial(unpack, End),
+}
 
 
-@given(st.lists(sightings, min_size=1, max_size=4), st.integers(0, 2**40))
-def test_a_result_survives_packing(found, first):
-    run = RUN._replace(first=first, times=tuple(range(len(found))))
-    assert unpack_result(pack(run), pack_outcome(found)) == Result(run, found)
+@pytest.mark.parametrize("message", READERS, ids=lambda message: type(message).__name__)
+def test_a_message_is_read_by_name_whatever_else_it_holds(message):
+    fields = dict(reversed(message._asdict().items())) | {"from_a_later_release": 1}
+    assert READERS[message](pack(message)) == READERS[message](pack(fields)) == message
 
 
-@given(st.binary(max_size=30), st.sampled_from(Run._fields), plain)
-def test_a_bad_message_is_only_ever_an_input_error(junk, name, value):
-    for read in (unpack_run, partial(unpack, Job), partial(unpack, End)):
+@given(st.lists(sightings, min_size=1, max_size=4))
+def test_a_result_survives_packing(found):
+    assert unpack_result(pack_result(found), len(found)) == Result(found)
+
+
+def test_an_option_that_this_release_lacks_is_never_ignored():
+    _, fields = msgpack.unpackb(pack(JOB))
+    assert fields["options"] == {"max_faces": 2, "end": 3.0, "smooth": True}
+    fields["options"]["x_ray"] = True
+    with pytest.raises(InputError, match="x_ray"):
+        unpack(Job, msgpack.packb([VERSION, fields]))
+
+
+@given(st.sampled_from(list(READERS)), st.binary(max_size=30), st.integers(0, 20), plain)
+def test_a_bad_message_is_only_ever_an_input_error(message, junk, place, value):
+    name = message._fields[place % len(message)]
+    for read in READERS.values():
         with pytest.raises(InputError):
             read(b"\xc1" + junk)
-        for data in (junk, pack(RUN._replace(**{name: value}))):
+        for data in (junk, pack(message._replace(**{name: value}))):
             with suppress(InputError):
                 assert isinstance(read(data), tuple)
-
-
-def test_a_run_past_the_size_limit_is_refused():
-    with pytest.raises(InputError, match="is over 67108864"):
-        unpack_run(pack(RUN._replace(shape=(9000, 9000))))

@@ -1,55 +1,69 @@
--- Cameras
+-- Cameras' leases, and their frames on the way to workers.
 
-function op.publish_live(id, token, head, key, decoded)
-  if not running(id) or get(id, 'producer') ~= token or get(id, 'ended') then
-    if key ~= '' then call('DEL', key) end
-    return 0
+local HELD_MS = 250 -- A worker that has had a camera's frames this long is taken for dead.
+
+-- Lease each of these cameras that no other producer has. Returns those that the caller has.
+function op.take()
+  local taken = {}
+  for _, camera in ipairs(a.cameras) do
+    local id = camera.id
+    if (read(id, 'producer').producer or a.member) == a.member then
+      activate(id, camera.spec, 'camera', camera.private)
+      set(id, 'spec', camera.spec, 'producer', a.member)
+      call('HDEL', job(id), 'ending')
+      call('SADD', held(a.member), id)
+      call('SADD', P .. 'served', id)
+      table.insert(taken, id)
+    end
   end
-  call('XADD', waiting(id), '*', 'run', head, 'pixels', key, 'decoded', decoded)
-  return advance(id)
+  return taken
 end
 
-function op.keep_camera(id, token, link, problem)
-  if not running(id) then return 'missing' end
-  if get(id, 'producer') ~= token then return 'taken' end
-  set(id, 'producer_until', now + LEASE_MS, 'link', link, 'problem', problem, 'seen', now)
-  advance(id)
-  return 'ok'
+function op.release()
+  call('SREM', held(a.member), a.id)
+  if read(a.id, 'producer').producer ~= a.member then return end
+  if a.ending then set(a.id, 'ending', a.ending) end
+  release_camera(a.id)
 end
 
-function op.release(id, role, token)
-  if get(id, role) == token then set(id, role .. '_until', 0) end
+-- End a camera's job once no producer has it. Its results stay for a collector to write.
+function op.finish()
+  local j = read(a.id, 'state', 'producer')
+  if j.state ~= 'running' then return end
+  set(a.id, 'ending', a.ending)
+  if not j.producer then release_camera(a.id) end
 end
 
--- The camera list, after putting back what the caller remembers from before Redis restarted.
-function op.sync_cameras(known_epoch, new_epoch, ...)
-  call('SET', P .. 'epoch', new_epoch, 'NX')
-  local epoch, remembered = call('GET', P .. 'epoch'), { ... }
-  if epoch ~= known_epoch then
-    for i = 1, #remembered, 2 do call('HSETNX', CAMERAS, remembered[i], remembered[i + 1]) end
+function op.show_links()
+  for _, link in ipairs(a.links) do
+    if read(link.id, 'producer').producer == a.member then
+      set(link.id, 'link', link.state, 'problem', link.problem, 'problem_at', now() - link.problem_age)
+    end
   end
-  return { epoch, call('HGETALL', CAMERAS) }
 end
 
-function op.remove_camera(name, id)
-  local removed = call('HDEL', CAMERAS, name)
-  -- A producer that holds the camera ends its job in order; without one, nobody else would.
-  if removed == 1 and count(id, 'producer_until') <= now then op.close(id, 'cancelled', '') end
-  return removed
-end
-
-function op.preview(id)
-  if not running(id) then return end
-  set(id, 'preview_until', now + PREVIEW_MS)
-  local pixels = call('GET', preview(id))
-  if pixels then return { get(id, 'preview_run'), get(id, 'preview_outcome'), pixels } end
-end
-
--- How many producers serve one set of cameras.
-function op.count_peers(cameras, token)
-  local key = P .. 'peers:' .. cameras
-  call('ZADD', key, now, token)
-  call('ZREMRANGEBYSCORE', key, 0, now - LEASE_MS)
-  call('PEXPIRE', key, LEASE_MS)
-  return call('ZCARD', key)
+-- One round of a producer: collect the workers' replies, withdraw overdue messages, write the
+-- frames that it has dropped, and queue new messages.
+function op.exchange()
+  local reply = { lost = {}, withdrawn = {}, entries = {} }
+  if #a.jobs > 0 then
+    for i, has in ipairs(call('SMISMEMBER', held(a.member), unpack(a.jobs))) do
+      if has == 0 then table.insert(reply.lost, a.jobs[i]) end
+    end
+    if #reply.lost > 0 then return reply end
+  end
+  for _, dropped in ipairs(a.dropped) do add_capture(dropped.job, a.member, dropped.capture, '') end
+  reply.replies = call('LPOP', P .. 'replies:' .. a.member, 1000) or {}
+  for _, late in ipairs(a.overdue) do
+    local pending = redis.pcall('XPENDING', late.stream, GROUP, late.entry, late.entry, 1)[1]
+    local _, _, idle = unpack(pending or {})
+    if not idle or idle > HELD_MS then
+      retire(late.stream, late.entry)
+      table.insert(reply.withdrawn, late.number)
+    end
+  end
+  for i, message in ipairs(a.messages) do
+    reply.entries[i] = call('XADD', message.stream, '*', 'turns', message.turns)
+  end
+  return reply
 end

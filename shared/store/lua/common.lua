@@ -1,158 +1,179 @@
--- Every change to Redis that takes more than one command. ARGV: operation, key prefix, arguments.
--- Each operation may be sent twice, because a client that lost the reply sends it again.
+-- Comes before each role's script. A call names an operation, its shard's key prefix, and its
+-- arguments as a map. Any call may come twice, since a client that lost the reply sends it again.
 -- docs/architecture.md lists the keys.
 
-local P = ARGV[2]
-local FRAMES, LIVE, GROUP = P .. 'frames', P .. 'live', 'workers'
-local JOBS, MODELS, MEMBERS, PROBLEMS = P .. 'jobs', P .. 'models', P .. 'members', P .. 'problems'
-local DROPS = P .. 'drops'
-local QUEUED, BYTES, CAMERAS = P .. 'queued', P .. 'queued-bytes', P .. 'cameras'
+local P, a = ARGV[2], cmsgpack.unpack(ARGV[3])
+local call, op = redis.call, {}
 
-local LEASE_MS = 4000 -- Renewed each second, so three renewals may be late.
-local SILENT_MS = 3000 -- A worker reports each second; after this its run goes to another.
-local LINGER_MS = 30000 -- An ended job waits this long for its producer to read the outcome.
-local ORPHAN_MS = 600000 -- A private job whose `track` is silent this long has lost it.
-local UNWRITTEN = 50000 -- Results of one job that may wait for a collector: about 10 MB.
-local STALE_MS = 200 -- A camera's frame that has waited this long is dropped.
-local TURN_MS = 250 -- A worker that holds a camera's frames this long is taken for dead.
-local WAITING = 8 -- A camera's frames that may wait. RING in shared_memory.py is over twice this.
-local PREVIEW_MS = 3000 -- A camera's last frame is kept this long after someone asks to see it.
-local DROPS_MS = 10000 -- How long a frame that workers had no time for stays counted.
-local KEPT_ROWS, KEPT_PROBLEMS = 2000, 20
+local GROUP = 'workers'
+local LEASE_MS = 4000 -- A member that is silent this long loses its jobs.
+local UNWRITTEN = 50000 -- Frames of one job that may wait for a collector.
 
-local call = redis.call
-local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
--- A stream entry's fields by name.
-local function fields_of(entry)
-  local named, flat = {}, entry[2]
-  for i = 1, #flat, 2 do named[flat[i]] = flat[i + 1] end
-  return named
+local function now()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
 local function job(id) return P .. 'job:' .. id end
 local function results(id) return P .. 'results:' .. id end
-local function waiting(id) return P .. 'waiting:' .. id end
-local function preview(id) return P .. 'preview:' .. id end
-local function get(id, field) return call('HGET', job(id), field) end
-local function count(id, field) return tonumber(get(id, field) or 0) end
+local function held(member) return P .. 'held:' .. member end
 local function set(id, ...) call('HSET', job(id), ...) end
-local function age(entry) return now - tonumber(string.match(entry, '^%d+')) end
-local function running(id) return get(id, 'state') == 'running' end
+local function total(name) return tonumber(call('HGET', P .. 'totals', name) or 0) end
+
+local function add_to_total(name, amount)
+  if call('HINCRBY', P .. 'totals', name, amount) == 0 then call('HDEL', P .. 'totals', name) end
+end
+
+-- These fields of a job, by name.
+local function read(id, ...)
+  local values, fields = call('HMGET', job(id), ...), {}
+  for i, name in ipairs({ ... }) do fields[name] = values[i] or nil end
+  return fields
+end
+
+local function is_open(state) return state == 'waiting' or state == 'running' end
+
+-- An empty name tells a collector to look for new jobs.
+local function wake(collector, id)
+  if collector then call('ZADD', P .. 'ready:' .. collector, 0, id) end
+end
+
+local function wake_collectors()
+  for _, collector in ipairs(call('ZRANGE', P .. 'collectors', 0, -1)) do wake(collector, '') end
+end
 
 local function retire(stream, entry)
   redis.pcall('XACK', stream, GROUP, entry)
-  call('XDEL', stream, entry)
-end
-
--- Take or renew the lease on one role in a job.
-local function lease(id, role, token)
-  if get(id, role) ~= token and count(id, role .. '_until') > now then return false end
-  set(id, role, token, role .. '_until', now + LEASE_MS)
-  return true
-end
-
-local function enqueue(id, head, key, bytes)
-  local entry = call('XADD', FRAMES, '*', 'run', head, 'pixels', key)
-  call('HSET', QUEUED, entry, cmsgpack.pack({ job = id, key = key, bytes = bytes }))
-  call('INCRBY', BYTES, bytes)
-  call('HINCRBY', job(id), 'queued', 1)
-  return entry
+  return call('XDEL', stream, entry) == 1
 end
 
 -- Take a file's run off the queue, with its pixels and its share of the budget.
-local function dequeue(entry)
-  retire(FRAMES, entry)
-  local record = call('HGET', QUEUED, entry)
-  if not record then return nil end
-  record = cmsgpack.unpack(record)
-  local id, key, bytes = record.job, record.key, record.bytes
-  call('HDEL', QUEUED, entry)
-  if key ~= '' then call('DEL', key) end
-  if call('EXISTS', QUEUED) == 1 then call('DECRBY', BYTES, bytes) else call('DEL', BYTES) end
-  if running(id) then
-    call('HINCRBY', job(id), 'queued', -1)
-    return id
-  end
+local function dequeue(ticket)
+  local packed = call('HGET', P .. 'queued', ticket)
+  if not packed then return nil end
+  local run = cmsgpack.unpack(packed)
+  call('HDEL', P .. 'queued', ticket)
+  retire(run.stream, run.entry)
+  for _, key in ipairs(run.keys) do call('UNLINK', key) end
+  add_to_total('pixel_bytes', 0 - run.bytes)
+  return run
 end
 
-local function dequeue_all(id)
-  local queued = count(id, 'queued') > 0 and call('HGETALL', QUEUED) or {}
+local function dequeue_where(matches)
+  local queued = call('HGETALL', P .. 'queued')
   for i = 1, #queued, 2 do
-    if cmsgpack.unpack(queued[i + 1]).job == id then dequeue(queued[i]) end
+    if matches(cmsgpack.unpack(queued[i + 1])) then dequeue(queued[i]) end
   end
 end
 
--- Move a camera's oldest frame to its results, so that results are always in frame order.
-local function pass_on(id, frame, outcome)
-  local fields = fields_of(frame)
-  local head, key = fields.run, fields.pixels
-  call('XDEL', waiting(id), frame[1])
-  if outcome ~= '' and count(id, 'preview_until') > now and call('EXISTS', key) == 1 then
-    call('RENAME', key, preview(id))
-    call('PEXPIRE', preview(id), PREVIEW_MS)
-    set(id, 'preview_run', head, 'preview_outcome', outcome)
-  elseif key ~= '' then
-    call('DEL', key)
-  end
-  if outcome == '' and fields.decoded == '1' then
-    -- Dropping keeps the backlog short, so an autoscaler needs this stream's length as well.
-    call('XADD', DROPS, 'MINID', now - DROPS_MS, '*', 'job', id)
-    call('PEXPIRE', DROPS, DROPS_MS)
-  end
-  -- With no collector the frame is left out; the gap later gets its `dropped` rows.
-  if call('XLEN', results(id)) < UNWRITTEN then
-    call('XADD', results(id), '*', 'run', head, 'outcome', outcome)
+-- A file's sections: each has its `first` frame, the `next` to publish, where it must `stop`
+-- (the last has no stop), and the producer that is its `holder`.
+local function sections_of(id)
+  local packed = call('HGET', job(id), 'sections')
+  return packed and cmsgpack.unpack(packed) or {}
+end
+
+local function save_sections(id, sections) set(id, 'sections', cmsgpack.pack(sections)) end
+
+local function offer(id, delay)
+  if read(id, 'location').location then call('ZADD', P .. 'offers', now() + delay, id) end
+end
+
+-- Whatever was lost, recovery is this: one free section from the frame that the collector needs.
+local function restart(id, frame, plain)
+  dequeue_where(function(run) return run.job == id end)
+  call('DEL', results(id))
+  call('HINCRBY', job(id), 'generation', 1)
+  call('HDEL', job(id), 'run_length')
+  call('SREM', P .. 'splittable', id)
+  set(id, 'written', frame)
+  if plain then set(id, 'plain', 1) end
+  save_sections(id, { { first = frame, next = frame } })
+  offer(id, 0)
+end
+
+local function leave_queue(id)
+  local size = read(id, 'size').size
+  call('ZREM', P .. 'queue', id)
+  add_to_total('waiting', -1)
+  add_to_total('waiting_bytes', 0 - size)
+end
+
+-- Forget a job that has ended, so that it can be done again.
+local function forget(id)
+  call('DEL', job(id))
+  call('ZREM', P .. 'history', id)
+end
+
+-- Make a job run, if it does not.
+local function activate(id, spec, kind, private)
+  local state = read(id, 'state').state
+  if state == 'running' then return end
+  if state == 'waiting' then leave_queue(id) else forget(id) end
+  set(id, 'spec', spec, 'kind', kind, 'state', 'running', 'started', now(), 'generation', 0)
+  call('HSETNX', job(id), 'submitted', now())
+  call('SADD', P .. 'active', id)
+  if kind == 'file' then save_sections(id, { { first = 0, next = 0 } }) end
+  if private then
+    call('ZADD', P .. 'private', call('HGET', P .. 'clock', 'uptime') or 0, id)
+  else
+    call('ZADD', P .. 'unclaimed', now(), id)
+    wake_collectors()
   end
 end
 
--- End a worker's turn at a camera. Frames without an outcome are dropped.
-local function end_turn(id, outcomes)
-  local turn, taken = get(id, 'turn'), count(id, 'taken')
-  if turn then retire(LIVE, turn) end
-  if taken > 0 then
-    for i, frame in ipairs(call('XRANGE', waiting(id), '-', '+', 'COUNT', taken)) do
-      pass_on(id, frame, outcomes[i] or '')
-    end
+-- End a job, and delete all that it holds but its outcome.
+local function close(id, state, problem)
+  local j = read(id, 'state', 'kind', 'collector')
+  if not is_open(j.state) then return false end
+  if j.state == 'waiting' then leave_queue(id) end
+  if j.state == 'running' then dequeue_where(function(run) return run.job == id end) end
+  call('DEL', results(id), P .. 'preview:' .. id)
+  call('HDEL', job(id), 'sections', 'keyframes', 'resume_state', 'location', 'collector')
+  set(id, 'state', state, 'problem', problem, 'ended', now())
+  for _, name in ipairs({ 'active', 'splittable' }) do call('SREM', P .. name, id) end
+  for _, name in ipairs({ 'unclaimed', 'offers' }) do call('ZREM', P .. name, id) end
+  if j.collector then
+    call('SREM', held(j.collector), id)
+    call('ZREM', P .. 'ready:' .. j.collector, id)
   end
-  call('HDEL', job(id), 'turn', 'taken')
+  if call('ZREM', P .. 'private', id) == 1 or j.kind == 'camera' then
+    call('EXPIRE', job(id), j.kind == 'camera' and 10 or 600)
+    return true
+  end
+  call('ZADD', P .. 'history', now(), id)
+  for _, old in ipairs(call('ZRANGE', P .. 'history', 0, -1 - KEPT_JOBS)) do forget(old) end
+  call('ZADD', P .. 'intake', now(), id) -- The collector has files to tidy.
+  wake_collectors()
+  return true
 end
 
--- Keep a camera moving: give up on a late worker, drop old frames, and queue for the next turn.
--- A camera has one turn in the queue at most, so cameras are served in rotation.
-local function advance(id)
-  local turn = get(id, 'turn')
-  if turn and call('XLEN', waiting(id)) > 2 * WAITING then
-    end_turn(id, {})
-  elseif turn and age(turn) > TURN_MS then
-    local held = redis.pcall('XPENDING', LIVE, GROUP, turn, turn, 1)[1]
-    if held and held[3] > TURN_MS or not call('XRANGE', LIVE, turn, turn)[1] then
-      end_turn(id, {})
-    end
+-- Give a camera up. If it has an `ending`, that follows its last result.
+local function release_camera(id)
+  local j = read(id, 'ending', 'collector')
+  call('HDEL', job(id), 'producer', 'link')
+  call('SREM', P .. 'served', id)
+  add_to_total('releases', 1)
+  if j.ending then
+    call('XADD', results(id), '*', 'end', j.ending)
+    wake(j.collector, id)
   end
-  if count(id, 'taken') > 0 then return call('XLEN', waiting(id)) end
-  local frames = call('XRANGE', waiting(id), '-', '+')
-  local left = #frames
-  for _, frame in ipairs(frames) do
-    if left <= WAITING and age(frame[1]) <= STALE_MS and fields_of(frame).decoded == '1' then break end
-    pass_on(id, frame, '')
-    left = left - 1
-  end
-  if left > 0 and not get(id, 'turn') then set(id, 'turn', call('XADD', LIVE, '*', 'job', id)) end
-  return left
 end
 
-local function drop_waiting(id)
-  set(id, 'taken', call('XLEN', waiting(id)))
-  end_turn(id, {})
-end
-
-local function release_model(model)
-  for _, other in ipairs(call('SMEMBERS', JOBS)) do
-    if get(other, 'model') == model then return end
+local function release_collection(id)
+  call('HDEL', job(id), 'collector')
+  if not call('ZSCORE', P .. 'private', id) then
+    call('ZADD', P .. 'unclaimed', now(), id)
+    wake_collectors()
   end
-  call('HDEL', MODELS, model)
 end
 
-local op = {}
+-- Add a camera's frames to its results. With no collector they are left out at last, and the gap
+-- later gets its `dropped` rows.
+local function add_capture(id, producer, capture, outcome)
+  local j = read(id, 'producer', 'collector')
+  if j.producer == producer and call('XLEN', results(id)) < UNWRITTEN then
+    call('XADD', results(id), '*', 'capture', capture, 'outcome', outcome)
+    wake(j.collector, id)
+  end
+end

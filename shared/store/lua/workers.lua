@@ -1,71 +1,75 @@
--- Workers
+-- What workers take from the streams, and hand in.
+
+local SILENT_MS = 3000 -- A worker renews its run twice a second; after this another gets it.
+local IDLE_STREAM_SECONDS = 60
+local PREVIEW_MS = 3000
 
 function op.create_groups()
-  for _, stream in ipairs({ LIVE, FRAMES }) do
+  for _, stream in ipairs(a.streams) do
     local reply = redis.pcall('XGROUP', 'CREATE', stream, GROUP, '0', 'MKSTREAM')
-    if reply.err and not string.find(reply.err, 'BUSYGROUP') then return reply end
+    if reply.err and not string.find(reply.err, 'BUSYGROUP') then return error(reply) end
   end
 end
 
--- Only the first outcome of a run counts, so a worker that was taken for dead changes nothing.
-function op.settle(entry, head, outcome)
-  local id = dequeue(entry)
-  if id then call('XADD', results(id), '*', 'run', head, 'outcome', outcome) end
-end
-
-function op.discard(entry) dequeue(entry) end
-
--- A run that cannot be read has no frame numbers to give rows to, so its job fails.
-function op.reject(entry, problem)
-  local id = dequeue(entry)
-  if id then op.close(id, 'failed', problem) end
-end
-
-function op.reclaim(worker)
-  op.create_groups()
-  local cursor = '0-0'
-  repeat
-    local page = call('XAUTOCLAIM', FRAMES, GROUP, worker, SILENT_MS, cursor, 'COUNT', 1)
-    cursor = page[1]
-    for _, deleted in ipairs(page[3]) do dequeue(deleted) end
-    local entry = page[2][1]
-    if entry then
-      return { entry[1], entry[2], call('XPENDING', FRAMES, GROUP, entry[1], entry[1], 1)[1][4] }
-    end
-  until cursor == '0-0'
-end
-
-function op.keep_run(worker, entry)
-  if redis.pcall('XPENDING', FRAMES, GROUP, entry, entry, 1, worker)[1] then
-    call('XCLAIM', FRAMES, GROUP, worker, 0, entry, 'JUSTID')
-  end
-end
-
--- Arguments: entry, job, entry, job, ...
-function op.begin_turns(...)
-  local turns, reply = { ... }, {}
-  for i = 1, #turns, 2 do
-    local entry, id = turns[i], turns[i + 1]
-    if get(id, 'turn') == entry then
-      local frames = call('XRANGE', waiting(id), '-', '+', 'COUNT', WAITING)
-      set(id, 'taken', #frames)
-      table.insert(reply, { entry, id, get(id, 'tracker') or '', frames })
-    else
-      retire(LIVE, entry)
+-- Keep the streams in use from expiring, and forget workers that have long gone.
+function op.tidy()
+  for _, stream in ipairs(a.streams) do
+    call('EXPIRE', stream, IDLE_STREAM_SECONDS)
+    for _, flat in ipairs(redis.pcall('XINFO', 'CONSUMERS', stream, GROUP)) do
+      local consumer = {}
+      for i = 1, #flat, 2 do consumer[flat[i]] = flat[i + 1] end
+      if consumer.pending == 0 and consumer.idle > 1000 * IDLE_STREAM_SECONDS then
+        call('XGROUP', 'DELCONSUMER', stream, GROUP, consumer.name)
+      end
     end
   end
-  return reply
 end
 
--- Arguments: packed [entry, job, tracker, outcomes] lists. Returns the turns that now wait.
-function op.end_turns(...)
-  for _, packed in ipairs({ ... }) do
-    local entry, id, tracker, outcomes = unpack(cmsgpack.unpack(packed))
-    if get(id, 'turn') == entry then
-      set(id, 'tracker', tracker)
-      end_turn(id, outcomes)
-      advance(id)
-    end
+-- A run whose worker has fallen silent.
+function op.reclaim()
+  for _, stream in ipairs(a.streams) do
+    local cursor = '0-0'
+    repeat
+      local page = redis.pcall('XAUTOCLAIM', stream, GROUP, a.member, SILENT_MS, cursor, 'COUNT', 1)
+      if page.err then break end
+      local following, claimed = unpack(page)
+      if claimed[1] then
+        local entry, fields = unpack(claimed[1])
+        local _, _, _, tries = unpack(call('XPENDING', stream, GROUP, entry, entry, 1)[1])
+        return { stream = stream, entry = entry, fields = fields, tries = tries }
+      end
+      cursor = following
+    until cursor == '0-0'
   end
-  return call('XLEN', LIVE)
+end
+
+function op.keep()
+  if redis.pcall('XPENDING', a.stream, GROUP, a.entry, a.entry, 1, a.member)[1] then
+    call('XCLAIM', a.stream, GROUP, a.member, 0, a.entry, 'JUSTID')
+  end
+end
+
+-- Delete a run, and hand in its outcome or fail its job. With neither, it is published again if
+-- it is still needed. Only the first outcome counts, so a worker taken for dead changes nothing.
+function op.settle()
+  local queued = call('HGET', P .. 'queued', a.ticket)
+  local run = queued and cmsgpack.unpack(queued).entry == a.entry and dequeue(a.ticket)
+  retire(a.stream, a.entry)
+  if run and a.problem then
+    close(run.job, 'failed', a.problem)
+  elseif run and a.outcome then
+    call('XADD', results(run.job), '*', 'run', a.run, 'outcome', a.outcome, 'generation', run.generation)
+    wake(read(run.job, 'collector').collector, run.job)
+  end
+end
+
+-- Hand in cameras' frames, unless their producer has withdrawn them.
+function op.finish_turns()
+  if not (retire(a.stream, a.entry) and a.producer) then return end
+  for _, result in ipairs(a.results) do
+    add_capture(result.job, a.producer, result.capture, result.outcome)
+    if result.preview then call('SET', P .. 'preview:' .. result.job, result.preview, 'PX', PREVIEW_MS) end
+  end
+  local replies = P .. 'replies:' .. a.producer
+  if call('RPUSH', replies, a.reply) == 1 then call('EXPIRE', replies, IDLE_STREAM_SECONDS) end
 end
