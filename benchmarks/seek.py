@@ -18,16 +18,16 @@ from rig.measure import cost, table
 from rig.processes import EYESTREAM, Program, wait_for
 
 ROUNDS = 5
-# The resumed job covers the file's last minutes, since only its place in the file matters.
-RESUMED_SECONDS = 120
+# The resumed job covers the file's last quarter of an hour.
+RESUMED_SECONDS = 900
 
 
 def one_second(video, start):
     return cost(*EYESTREAM, "track", video, "--start", start, "--end", start + 1).wall
 
 
-def resumed_second(video, start):
-    """Kill a job half way, and time the same command until it has written a second's rows more."""
+def resumed_seconds(video, start):
+    """Stop a job again and again, and time the same command until a second past its checkpoint."""
     output = video.with_suffix(".csv")
     partial = output.with_suffix(".csv.partial")
     command = (*EYESTREAM, "track", video, "--start", start, "-o", output)
@@ -40,14 +40,21 @@ def resumed_second(video, start):
 
     for leftover in output.parent.glob(f"*{output.name}*"):
         leftover.unlink()
-    with Program(*command) as first:
-        wait_for(lambda: partial.exists() and reached() > start + RESUMED_SECONDS / 2, seconds=600)
-        first.signal(signal.SIGINT)
-        first.wait()
-    before, began = reached(), time.perf_counter()
-    with Program(*command):
-        wait_for(lambda: output.exists() or reached() > before + 1, seconds=600)
-        return time.perf_counter() - began
+    checkpoint = start
+    for round in range(ROUNDS + 1):
+        began = time.perf_counter()
+        with Program(*command) as track:
+            wait_for(partial.exists)
+            # A job first cuts off any rows that it wrote after its checkpoint.
+            while (now := reached()) < checkpoint + 1:
+                checkpoint = max(start, min(checkpoint, now))
+                time.sleep(0.01)
+            if round:
+                yield time.perf_counter() - began
+            time.sleep(1.5)  # Long enough for another checkpoint.
+            track.signal(signal.SIGINT)
+            track.wait()
+        checkpoint = reached()
 
 
 def main():
@@ -67,7 +74,7 @@ def main():
                 places = (seconds - 30 - 1.7 * number for number in range(ROUNDS))
                 rounds = [(one_second(video, 0), one_second(video, place)) for place in places]
                 first, last = map(median, zip(*rounds, strict=True))
-                resumed = resumed_second(video, seconds - RESUMED_SECONDS)
+                resumed = median(resumed_seconds(video, seconds - RESUMED_SECONDS))
                 later = (f"{wall:.2f} ({wall / first:.1f}x)" for wall in (last, resumed))
                 size = f"{video.stat().st_size / 1e6:,.0f}"
                 yield f"`{source.stem}`", container, size, f"{first:.2f}", *later

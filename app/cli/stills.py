@@ -10,17 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from eyestream.cli.batch import report_failures
+from eyestream.cli.closing import report_failures
 from eyestream.cli.outputs import Destination, RowStream, choose_output
 from eyestream.cli.parallel import in_order
 from eyestream.cli.steps import check_output, show_progress
+from eyestream.collector.row_file import RowFile
 from eyestream.producers.decode.folders import list_files, passed_over_note, printable
 from eyestream.producers.decode.stills import SUFFIXES, read_image
-from eyestream.shared.durable import replace_file, replacing
 from eyestream.shared.errors import InputError, UsageError
 from eyestream.shared.options import Options
 from eyestream.tracker import Tracker
-from eyestream.tracks.metadata import SourceRecord, describe, metadata_path
+from eyestream.tracks.metadata import SourceRecord, describe
 from eyestream.tracks.rows import Row, rows_of
 from eyestream.tracks.schema import Frame, status_of
 from eyestream.vision.model_file import model_digest, read_model
@@ -107,24 +107,15 @@ def _table(
         yield RowStream(output).write
         return
     check_output(output.path, overwrite)
-    parquet = output.format == "parquet"
+    file = RowFile(output.path, output.format)
+    file.lock()
     try:
-        with replacing(output.path) as draft:
-            yield RowStream(Destination(draft, "jsonl" if parquet else output.format)).write
-            if not (described := metadata()):
-                raise _NothingRead
-            if parquet:
-                from eyestream.tracks.parquet import write_parquet
-
-                write_parquet(draft, draft, described)
-            else:
-                replace_file(metadata_path(output.path), described)
-    except _NothingRead:
-        pass
-
-
-class _NothingRead(Exception):
-    pass
+        file.cut(0)
+        yield file.write
+        if described := metadata():
+            file.publish(described)
+    finally:
+        file.discard()  # Nothing is left to discard once it is published.
 
 
 def _locator(model: Model, options: Options) -> Callable[[Path], tuple[list[Row], SourceRecord]]:
@@ -138,16 +129,18 @@ def _locator(model: Model, options: Options) -> Callable[[Path], tuple[list[Row]
 
 
 def _locate(tracker: Tracker, path: Path) -> tuple[list[Row], SourceRecord]:
-    name = printable(path)
+    name, origin = printable(path), printable(path.absolute())
     try:
         image = read_image(path)
         tracker.reset()
         faces = tracker.update(image)
     except InputError as error:
-        record = SourceRecord(name, problem=str(error).removeprefix(f"{path}: "))
+        record = SourceRecord(name, input=origin, problem=str(error).removeprefix(f"{path}: "))
         return [*rows_of(Frame(name, 0, 0.0, None, "error", ()))], record
     status, (height, width) = status_of(faces), image.shape
-    record = SourceRecord(name, frames=1, counts={status: 1}, width=width, height=height)
+    record = SourceRecord(
+        name, input=origin, frames=1, counts={status: 1}, width=width, height=height
+    )
     return [*rows_of(Frame(name, 0, 0.0, None, status, faces))], record
 
 

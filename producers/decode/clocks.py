@@ -31,7 +31,7 @@ class FileClock:
     ) -> None:
         self._time_base = (time_base or Fraction(1)).as_integer_ratio()
         self._step = self._usual_step = MICROSECONDS / float(rate or DEFAULT_RATE)
-        self.origin = origin  # The timestamp that is time 0, in microseconds.
+        self._origin = origin  # The timestamp that is time 0, in microseconds.
         self.stuck = False  # Whether the timestamps have ever stood still.
         self._last: float | None = None
         self._last_stamp, self._repeats = 0, 0
@@ -45,11 +45,11 @@ class FileClock:
             self._last_stamp, self._repeats = stamp, self._repeats + 1 if repeated else 0
             if self._repeats == STUCK_FRAMES:
                 self.stuck, time = True, time + (STUCK_FRAMES - 1) * self._step
-            restarted = stamp - (self.origin or 0) < (self._last or 0) - RESTART
-            if self.origin is None or restarted or self._repeats >= STUCK_FRAMES:
-                self.origin = stamp - round(time)
+            restarted = stamp - (self._origin or 0) < (self._last or 0) - RESTART
+            if self._origin is None or restarted or self._repeats >= STUCK_FRAMES:
+                self._origin = stamp - round(time)
             else:
-                time = max(stamp - self.origin, self._last or 0)
+                time = max(stamp - self._origin, self._last or 0)
         # Some streams give each frame a duration of one tick.
         lasts = microseconds(duration, self._time_base)
         self._step = lasts if 4 * lasts > self._usual_step else self._usual_step

@@ -14,15 +14,13 @@ from av.video.stream import VideoStream
 
 from eyestream.producers.decode import cuda
 from eyestream.producers.decode.luma import check_size
-from eyestream.producers.decode.refusals import LoginRefused, Refused
+from eyestream.producers.decode.refusals import LoginRefused
 from eyestream.shared.errors import InputError
 from eyestream.shared.options import MAX_SIDE, Options
 from eyestream.shared.urls import Url
 
 if TYPE_CHECKING:  # The modules for networks take 30 ms to load, and files need none of them.
     from eyestream.producers.decode.web import Download, WebSession
-
-__all__ = ["LoginRefused", "Refused"]
 
 # Seconds to open a stream, and to wait for its next packet.
 OPEN_TIMEOUT, READ_TIMEOUT = 10.0, 5.0

@@ -74,11 +74,7 @@ class Converter:
     """
 
     def __init__(
-        self,
-        frame: av.VideoFrame,
-        pixel_aspect: Fraction | None,
-        options: Options,
-        shared: bool = True,
+        self, frame: av.VideoFrame, pixel_aspect: Fraction | None, options: Options
     ) -> None:
         check_size(frame.width, frame.height)
         self._kind = _kind(frame)

@@ -72,6 +72,8 @@ class Recording:
         self._clock = FileClock(self._time_base, self._fallback_rate)
         self._frames: Generator[Decoded, None, None] | None = None
         self._head: _Head | None = None
+        self._keyframes: list[Keyframe] = []  # Those found so far, from the first on.
+        self._all_found = False
         self._next_number = 0
         self._damaged_at: int | None = None
 
@@ -143,7 +145,8 @@ class Recording:
             return [], 0
         with closing(self._entries(waiting or _nothing)) as entries:
             index = self._index(head, entries)
-            return list(index.keyframes(count_all=True)), index.frames
+            self._keyframes, self._all_found = list(index.keyframes(count_all=True)), True
+        return self._keyframes, index.frames
 
     def _read(
         self, number: int, time: int, keyframe: Keyframe | None, waiting: Callable[[], object]
@@ -185,9 +188,16 @@ class Recording:
 
         if given and is_before(given):
             yield given
-        with closing(self._entries(waiting)) as entries:
-            keyframes = self._index(head, entries).keyframes(count_all=False)
-            nearest = deque(takewhile(is_before, keyframes), maxlen=SEEK_TRIES)
+        if not self._all_found and all(map(is_before, self._keyframes[-1:])):
+            self._keyframes = []
+            with closing(self._entries(waiting)) as entries:
+                for keyframe in self._index(head, entries).keyframes(count_all=False):
+                    self._keyframes.append(keyframe)
+                    if not is_before(keyframe):
+                        break
+                else:
+                    self._all_found = True
+        nearest = deque(takewhile(is_before, self._keyframes), maxlen=SEEK_TRIES)
         yield from (keyframe for keyframe in reversed(nearest) if keyframe != given)
 
     def _entries(self, waiting: Callable[[], object]) -> Generator[Entry, None, None]:
@@ -304,21 +314,6 @@ class Recording:
         self._source.damaged = False
         if self._damaged_at is None:
             self._damaged_at = self._next_number
-
-    # The calls that `read` and `keyframes` replace.
-    @property
-    def origin(self) -> int | None:
-        return self._clock.origin
-
-    def index(self) -> tuple[list[Keyframe], int]:
-        return self.keyframes()
-
-    def frames(self, start: Keyframe | None = None, origin: int | None = None) -> Iterator[Decoded]:
-        if start:
-            head = self._find_head()
-            return self._from_keyframe(head, start) if head else iter(())
-        whole = (decoded for decoded in self.read() if not decoded.lost)
-        return (decoded._replace(number=number) for number, decoded in enumerate(whole))
 
 
 def _stands_alone(frame: av.VideoFrame) -> bool:
