@@ -37,8 +37,8 @@ MAX_LAG = 0.2
 # A connection that opens with this many packets of the one before is a replay of a recording.
 REPLAY_PACKETS = 50
 
-# The checksums of the first packets of each HTTP camera's last connection.
-_openings: dict[Camera, list[int]] = {}
+# The checksums of the first packets of each HTTP camera's last connection, by name and URL.
+_openings: dict[tuple[str, str], list[int]] = {}
 
 
 class Received(NamedTuple):
@@ -144,11 +144,12 @@ class Connection:
 
     def _unless_replayed(self, packets: Iterator[Any]) -> Iterator[Any]:
         """A recording that comes no faster than it plays looks like a camera, until it repeats."""
-        before, opening = _openings.get(self._camera, []), list[int]()
+        key = (self._camera.name, self._camera.url)
+        before, opening = _openings.get(key, []), list[int]()
         for packet in packets:
             opening.append(crc32(packet))
             if opening != before[: len(opening)]:
-                _openings[self._camera] = opening
+                _openings[key] = opening
                 yield packet
             if len(opening) == REPLAY_PACKETS:
                 break
