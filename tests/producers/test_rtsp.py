@@ -4,7 +4,7 @@ import signal
 import socketserver
 import time
 from contextlib import closing
-from itertools import islice
+from itertools import islice, pairwise
 from threading import Thread
 
 import av
@@ -51,13 +51,13 @@ def test_a_long_password_works_up_to_ffmpegs_limit_which_is_then_named(program, 
 def test_a_stall_adds_nothing_to_a_cameras_time(rtsp, clip):
     with closing(Connection(Camera("cam", rtsp.play(clip)), Options())) as connection:
         frames = connection.frames()
-        first = list(islice(frames, 10))[-1]
+        received = list(islice(frames, 10))
         rtsp.signal(signal.SIGSTOP)
-        time.sleep(3)
+        time.sleep(2.5)
         rtsp.signal(signal.SIGCONT)
-        later = list(islice(frames, 150))
-    gains = [(f.time - first.time) / 1e6 - (f.wall_time - first.wall_time) for f in later]
-    assert max(gains) < 1.5 and later[-1].time - first.time >= 149 / 30e-6
+        received += islice(frames, 100)
+    assert max(b.wall_time - a.wall_time for a, b in pairwise(received)) > 2
+    assert max(b.time - a.time for a, b in pairwise(received)) < 1_000_000
 
 
 class WantsSha256(socketserver.StreamRequestHandler):
