@@ -2,7 +2,7 @@
 
 Latency runs from a row's `wall_time` to when this script has read the row, so it includes the
 pipe or the stream of rows. The first seconds, in which the cameras connect, are left out.
-Usage: python benchmarks/live.py DATA track|service|mediapipe|recovery CAMERAS... [--seconds 60]
+Usage: python benchmarks/live.py DATA track|service|mediapipe|recovery CAMERAS... [options]
 """
 
 import argparse
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ import av
 import cv2
 import numpy as np
 from interfaces import frames_of
+from rig.clips import loop
 from rig.measure import cpu_seconds, megabytes, table
 from rig.processes import EYESTREAM, Program, RedisServer, Service, wait_for
 from rig.rtsp import PASSWORD, RtspServer, camera_clip
@@ -30,7 +32,7 @@ WARM_UP = 8
 STREAMS = 5
 
 
-def from_track(stack, urls, _):
+def from_track(stack, urls, *_):
     # The query tells the URLs apart; the server ignores it.
     inputs = [f"{url}?{number}" for number, url in enumerate(urls)]
     command = (*EYESTREAM, "track", *inputs, "--format", "jsonl")
@@ -38,14 +40,20 @@ def from_track(stack, urls, _):
     return {"all": track}, track.process.stdout
 
 
-def from_service(stack, urls, folder):
+def from_service(stack, urls, folder, arguments):
     server = stack.enter_context(RedisServer())
     service = stack.enter_context(Service(server.url, tempfile.mkdtemp(dir=folder)))
     config = folder / "cameras.toml"
     config.write_text("".join(f'[cameras.c{n}]\nurl = "{url}"\n' for n, url in enumerate(urls)))
-    parts = {"worker": service.start("work"), "collector": service.collect(), "Redis": server}
+    worker = service.start("work", *(("--sockets", folder) if arguments.remote else ()))
+    parts = {"worker": worker, "collector": service.collect(), "Redis": server}
     wait_for(lambda: service.status()["workers"])
-    parts["producer"] = service.start("produce", "--config", config)
+    parts["producer"] = service.start("produce", "--config", config, "--media", folder)
+    if arguments.batch:
+        video = folder / "batch.mp4"
+        loop(arguments.data / "videos/presenter_1080p_hevc.mp4", video, 30 * arguments.seconds)
+        service.run("submit", video)
+        stack.callback(lambda: print(f"(The batch: {service.jobs()['batch']['frames']} frames)"))
 
     def lines():
         cursors = {f"eyestream:rows:c{number}".encode(): 0 for number in range(len(urls))}
@@ -60,7 +68,11 @@ def from_service(stack, urls, folder):
 def measure(parts, lines, seconds):
     latencies, memory, last = [], [], {}
     counts = defaultdict(lambda: [0, 0])
-    missing, began, before = 0, None, None
+    missing, began, before, faces = 0, None, None, 0
+
+    def into_redis():
+        return parts["Redis"].client.info()["total_net_input_bytes"] if "Redis" in parts else 0
+
     for line in lines:
         now, row = time.time(), json.loads(line)
         source, began = row["source"], began or now + WARM_UP
@@ -68,7 +80,10 @@ def measure(parts, lines, seconds):
         new, last[source] = row["frame"] != last.get(source), row["frame"]
         if now < began or not new:
             continue
-        before = before or {name: cpu_seconds(part.family()) for name, part in parts.items()}
+        if not before:
+            before = {name: cpu_seconds(part.family()) for name, part in parts.items()}
+            sent = into_redis()
+        faces += row["face_id"] is not None
         counts[source][row["status"] == "dropped"] += 1
         latencies.append(1000 * (now - row["wall_time"]))
         if now - began > seconds * (0.2, 1)[len(memory)]:
@@ -82,6 +97,8 @@ def measure(parts, lines, seconds):
         *(f"{ms:.1f}" for ms in np.quantile(latencies, (0.5, 0.99))),
         f"{np.mean(shares):.2%} ({min(shares):.1%} to {max(shares):.1%})",
         missing,
+        f"{faces / len(latencies):.1%}",
+        f"{(into_redis() - sent) / seconds / len(counts) / 1e6:.2f}",
         "{:.0f}, {:.0f}".format(*memory),
         ", ".join(f"{name} {spent / seconds / len(counts):.2%}" for name, spent in used.items()),
     )
@@ -127,6 +144,26 @@ def recovery(rtsp, url):
             yield how, f"{time.time() - back:.2f}"
 
 
+@cache
+def rooms(data, width, height):
+    """Photographs side by side, which have far more detail than an enlarged clip."""
+    paths = iter(sorted((data / "backgrounds").glob("*.jpg")))
+    tiles = [[cv2.resize(cv2.imread(next(paths)), (320, 216)) for _ in range(6)] for _ in range(5)]
+    return cv2.resize(np.vstack([np.hstack(row) for row in tiles]), (width, height))
+
+
+def scene(frame, data, height, scale):
+    width = height * 16 // 9
+    if not scale:
+        return cv2.resize(frame, (width, height))
+    image, small = (
+        rooms(data, width, height).copy(),
+        cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA),
+    )
+    image[height // 3 :, width // 2 :][: len(small), : small.shape[1]] = small
+    return image
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -134,11 +171,14 @@ def main():
     parser.add_argument("cameras", type=int, nargs="+")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--height", type=int, default=360)
+    parser.add_argument("--scale", type=float, help="show the clip at this scale, among rooms")
+    parser.add_argument("--remote", action="store_true", help="the worker shares no memory")
+    parser.add_argument("--batch", action="store_true", help="a long 1080p file runs meanwhile")
     arguments = parser.parse_args()
     data, seconds, height = arguments.data.resolve(), arguments.seconds, arguments.height
     with tempfile.TemporaryDirectory() as scratch, RtspServer(folder := Path(scratch)) as rtsp:
         frames = frames_of(data / "videos/webcam_smile.mp4")
-        frames = [cv2.resize(frame, (height * 16 // 9, height)) for frame in frames + frames[::-1]]
+        frames = [scene(frame, data, height, arguments.scale) for frame in frames + frames[::-1]]
         clip = camera_clip(folder / "camera.mp4", frames, keyframes=30)
         paths = [f"cam{number}" for number in range(min(STREAMS, max(arguments.cameras)))]
         for path in paths:
@@ -155,10 +195,11 @@ def main():
                     continue
                 with ExitStack() as stack:
                     start = from_track if arguments.through == "track" else from_service
-                    yield count, *measure(*start(stack, urls, folder), seconds)
+                    yield count, *measure(*start(stack, urls, folder, arguments), seconds)
 
         header = ("Rows a second each", "Median ms", "p99 ms", "Dropped (by camera)")
-        header += ("Without a row", "MB early, late", "Of a core for each camera")
+        header += ("Without a row", "With a face", "MB/s into Redis each")
+        header += ("MB early, late", "Of a core for each camera")
         if arguments.through == "mediapipe":
             header = ("Frames a second: mean", "Slowest camera")
         return table(

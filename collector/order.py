@@ -11,6 +11,10 @@ from eyestream.tracks.schema import Sighting
 MIN_GAP = 1000
 # Connections whose late or repeated results are still recognised.
 PAST_CONNECTIONS = 8
+# A camera's clock drifts from the wall clock by less than this share. The rest is delay.
+DRIFT = 0.0005
+# No frame is delayed by this many seconds, so the wall clock has been set.
+CLOCK_SET = 60
 
 
 class Placed(NamedTuple):
@@ -124,6 +128,7 @@ class CameraOrder(_Order):
     first: int = 0  # The number, time and wall time of its first frame.
     start: int = 0
     began: float = 0.0
+    epoch: float = 0.0  # The wall time of time 0, by frames that were not delayed.
     steps_before: int = 0  # From frame to frame within the earlier connections, and their time.
     time_before: int = 0
 
@@ -141,8 +146,10 @@ class CameraOrder(_Order):
         self.connections = (*self.connections[-PAST_CONNECTIONS:], capture.connection)
         self.first, self.began = self.next, capture.wall_times[0] - capture.times[0] / MICROSECONDS
         if not self.next:
+            self.epoch = self.began
             return None
-        self.start = self.time + max(MIN_GAP, round((self.began - self.wall_time) * MICROSECONDS))
+        # Counting from the last frame instead would add its delay to every later time.
+        self.start = max(self.time + MIN_GAP, round((self.began - self.epoch) * MICROSECONDS))
         return Outage(
             self.wall_time, self.began, capture.outage or "its producer stopped or changed"
         )
@@ -164,6 +171,11 @@ class CameraOrder(_Order):
             yield self._place(time, wall, sighting, result.error)
 
     def _place(self, time: int, wall: float, sighting: Sighting | None, error: str = "") -> Placed:
+        offset, most = (
+            wall - time / MICROSECONDS - self.epoch,
+            DRIFT * (time - self.time) / MICROSECONDS,
+        )
+        self.epoch += offset if abs(offset) > CLOCK_SET else max(-most, min(offset, most))
         self.next, self.time, self.wall_time = self.next + 1, time, wall
         return Placed(self.next - 1, time, wall, sighting, error)
 

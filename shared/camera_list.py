@@ -46,7 +46,7 @@ class CameraList:
                     if not known or known.time < fields["time"]:
                         self.listings[name] = Listing(**fields)
                 self.models |= saved["models"]
-            self._edition = None
+            self._edition, self._saved = None, data
 
     def save(self, path: Path) -> None:
         listings = {name: each._asdict() for name, each in sorted(self.listings.items())}

@@ -47,12 +47,12 @@ class RedisCluster:
     def masters(self):
         return [server for server in self.servers if server.running and _role(server) == "master"]
 
-    def is_up(self):
-        """Whether every node that runs serves all slots, from three masters."""
-        running = (server for server in self.servers if server.running)
+    def is_up(self, servers=None):
+        """Whether these nodes, or all that run, have three masters and serve every slot."""
+        servers = servers or [server for server in self.servers if server.running]
         with suppress(redis.RedisError):
-            up = all(b"cluster_state:ok" in _cluster(server, "INFO") for server in running)
-            return up and len(self.masters()) == 3
+            up = all(b"cluster_state:ok" in _cluster(server, "INFO") for server in servers)
+            return up and [*map(_role, servers)].count("master") == 3
         return False
 
     def is_whole(self):

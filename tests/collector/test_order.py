@@ -75,6 +75,20 @@ def test_a_cameras_connections_and_gaps_join_into_one_rising_count(connections, 
     assert order.rate is None or order.rate == pytest.approx(30, abs=0.01)
 
 
+@pytest.mark.parametrize("delayed", ["last", "first"])
+def test_frames_delayed_around_reconnects_shift_no_later_time(delayed):
+    order = CameraOrder()
+    for connection in range(20):
+        for index in range(300):
+            capture = capture_of(str(connection), index, began=1e9 + 20 * connection)
+            late = index == 299 if delayed == "last" else index == 0 and 0 < connection < 19
+            capture = capture._replace(wall_times=(capture.wall_times[0] + 2.5 * late,))
+            if order.is_new(capture):
+                order.join(capture)
+            [placed] = order.place(capture, Result())
+    assert placed.time / 1e6 == pytest.approx(19 * 20 + 299 / 30, abs=0.1)
+
+
 @given(st.integers(0, 2**32), st.integers(0, 30))
 def test_a_source_resumed_from_its_state_goes_on_the_same(seed, stop):
     chance, steady, resumed = random.Random(seed), Source(JOB, "a"), Source(JOB, "a")
