@@ -47,8 +47,10 @@ class CollectorService:
         with suppress(InputError):
             self._removed.load(self._home / "removed-cameras")
         loops = [partial(self._collect, shard) for shard in self._store.shards]
+        log.info("collecting from %s", self._store.server)
         try:
-            self._heartbeat()
+            with suppress(Unreachable):
+                self._heartbeat()
             run_threads(self._stop, [*loops, self._keep_in_touch, self._keep_queue])
         finally:
             self._member.leave()

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from math import inf
-from threading import Event, RLock
+from threading import Event, Lock
 from typing import Any
 
 from eyestream.producers.cameras.backlog import STALE_SECONDS, Frame, capture_of
 from eyestream.producers.cameras.feed import CameraFeed
 from eyestream.shared import health
+from eyestream.shared.errors import InputError
 from eyestream.shared.messages import End
 from eyestream.shared.packing import pack, unpacking
 from eyestream.shared.store import Shard, Unreachable, cameras, members
@@ -67,7 +68,7 @@ class Dispatcher:
         self._numbers = count()
         self._previews: set[str] = set()
         self._renew_at = 0.0
-        self._leasing, self._frame_came = RLock(), Event()
+        self._leasing, self._frame_came = Lock(), Event()
 
     @property
     def feeds(self) -> list[CameraFeed]:
@@ -97,10 +98,11 @@ class Dispatcher:
             self._frame_came.clear()
             began = time.monotonic()
             try:
-                if began >= self._renew_at:
-                    self._renew()
-                if self._round():
-                    self._round()
+                with self._leasing:
+                    if began >= self._renew_at:
+                        self._renew()
+                    if self._round():
+                        self._round()
             except Unreachable:
                 done.wait(OUTAGE_PAUSE)
             time.sleep(max(0.0, began + ROUND_SECONDS - time.monotonic()))
@@ -114,27 +116,26 @@ class Dispatcher:
             self._frame_came.set()
 
     def _renew(self) -> None:
-        with self._leasing:
-            streams = self._sender.streams(self.shard, "live")
-            leases = members.renew(self.shard, private=self._private, streams=streams)
-            if leases.new and self.releases >= 0:
-                self.lost_at = time.monotonic()
-            self._previews, self.releases = leases.previews, leases.releases
-            for job_id in leases.held - self._cameras.keys():  # The reply to `take` was lost.
-                cameras.release(self.shard, job_id, None)
-            if lost := [camera for key, camera in self._cameras.items() if key not in leases.held]:
-                taken = cameras.take(self.shard, [camera.feed.job for camera in lost])
-                for camera in lost:
-                    camera.shown = ()
-                    if camera.feed.job.id not in taken:
-                        self._forget(camera)
-            self._show_links()
-            stopping = [camera for camera in self._cameras.values() if camera.feed.stop.is_set()]
-            for camera in stopping:
-                if not (camera.in_turn or camera.feed.backlog):
-                    cameras.release(self.shard, camera.feed.job.id, camera.end)
+        streams = self._sender.streams(self.shard, "live")
+        leases = members.renew(self.shard, private=self._private, streams=streams)
+        if leases.new and self.releases >= 0:
+            self.lost_at = time.monotonic()
+        self._previews, self.releases = leases.previews, leases.releases
+        for job_id in leases.held - self._cameras.keys():  # The reply to `take` was lost.
+            cameras.release(self.shard, job_id, None)
+        if lost := [camera for key, camera in self._cameras.items() if key not in leases.held]:
+            taken = cameras.take(self.shard, [camera.feed.job for camera in lost])
+            for camera in lost:
+                camera.shown = ()
+                if camera.feed.job.id not in taken:
                     self._forget(camera)
-            self._renew_at = time.monotonic() + (ROUND_SECONDS if stopping else members.HEARTBEAT)
+        self._show_links()
+        stopping = [camera for camera in self._cameras.values() if camera.feed.stop.is_set()]
+        for camera in stopping:
+            if not (camera.in_turn or camera.feed.backlog):
+                cameras.release(self.shard, camera.feed.job.id, camera.end)
+                self._forget(camera)
+        self._renew_at = time.monotonic() + (ROUND_SECONDS if stopping else members.HEARTBEAT)
 
     def _forget(self, camera: _Leased) -> None:
         camera.feed.stop.set()
@@ -182,7 +183,10 @@ class Dispatcher:
             message.entry, message.sent, message.turns = entry, now, []
             self._messages[message.number] = message
         for packed in reply.replies:
-            self._take_reply(packed)
+            try:
+                self._take_reply(packed)
+            except InputError as error:  # Its frames will be withdrawn.
+                self.shard.store.report(str(error))
         for number in reply.withdrawn:
             for camera in self._messages.pop(number).cameras if number in self._messages else ():
                 self._sender.overdue(camera.route)
@@ -262,7 +266,7 @@ class Dispatcher:
 
     def _take_reply(self, packed: bytes) -> None:
         with unpacking("worker's reply", packed) as reply:
-            if not (message := self._messages.pop(reply["number"], None)):
+            if not (message := self._messages.get(reply["number"])):
                 return
             for camera, turn in zip(message.cameras, reply["turns"], strict=True):
                 camera.tracker = turn["tracker"]
@@ -272,6 +276,7 @@ class Dispatcher:
                     camera.preview_at = time.monotonic() + members.HEARTBEAT
                 camera.feed.backlog.release(camera.in_turn)
                 camera.in_turn = []
+            del self._messages[message.number]
 
     def _drop(self, camera: _Leased, frames: list[Frame]) -> None:
         camera.feed.backlog.put_back(frames)

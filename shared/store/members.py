@@ -41,7 +41,7 @@ class Company(NamedTuple):
     workers: Workers
     models: list[str]  # For a worker, those to load. For a producer, those that all have loaded.
     peers: list[str]  # The producers that serve the same cameras.
-    cameras: bool  # The deployment has some.
+    cameras: bool  # Some are decoded on this host.
 
 
 class Members(NamedTuple):

@@ -39,7 +39,7 @@ def test_no_number_of_failed_tries_uses_up_the_connections(server):
 )
 def test_a_server_that_takes_no_writes_is_waited_for(server, service, sample_csv, trouble):
     roles = [service.start("work"), service.collect()]
-    wait_for(lambda: len(service.status()["members"]) == 2)
+    wait_for(lambda: service.status()["workers"] and "collecting" in roles[1].log)
     roles[0].signal(signal.SIGSTOP)
     roles.append(service.start("produce", SAMPLE))
     wait_for(service.sources)
@@ -124,7 +124,7 @@ def test_a_role_whose_loop_is_stuck_fails_its_health_check(service, tmp_path):
         service.start("produce", "--monitor", ports[1]),
     )
     service.collect("--monitor", ports[2])
-    wait_for(lambda: len(service.status()["members"]) == 4)
+    wait_for(lambda: service.status()["workers"] and all(map(listens, ports)))
     time.sleep(2)
     assert [get(port, "/healthz")[0] for port in ports] == [200] * 3
     # A pipe that nobody writes to stands in for a file system that hangs.

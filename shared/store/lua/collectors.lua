@@ -89,10 +89,11 @@ function op.release()
   if is_mine(a.id) then release_collection(a.id) end
 end
 
--- Returns false if a camera was added again meanwhile; its job then goes on.
+-- Returns false if the job goes on: with another collector, or as a camera that was added again.
 function op.finish()
-  local j = read(a.id, 'collector', 'kind', 'ending', 'producer')
-  if j.collector ~= a.member then return not j.collector end
+  local j = read(a.id, 'state', 'collector', 'kind', 'ending', 'producer')
+  if j.state ~= 'running' then return true end
+  if (j.collector or a.member) ~= a.member then return false end
   local more = a.keep_from and call('XRANGE', results(a.id), a.keep_from, '+', 'COUNT', 1)[1]
   if j.kind == 'camera' and a.keep_from and (more or j.producer or not j.ending) then
     call('XTRIM', results(a.id), 'MINID', a.keep_from)

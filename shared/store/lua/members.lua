@@ -109,7 +109,8 @@ function op.heartbeat()
     return { models = call('ZRANGEBYSCORE', P .. 'wanted-models', time - LEASE_MS, '+inf') }
   end
   local reply = { models = {}, workers = count('workers', time), spare = count('spare', time) }
-  reply.cameras = count('wanted-models', time) > 0
+  if #a.models > 0 then enrol('camera-producers:' .. a.host, time, true) end
+  reply.cameras = count('camera-producers:' .. a.host, time) > 0
   reply.workers_here = count('workers:' .. a.host, time)
   reply.spare_here = count('spare:' .. a.host, time)
   for _, model in ipairs(a.models) do
