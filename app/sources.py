@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from eyestream import __version__
 from eyestream.inputs import Login, find_inputs
-from eyestream.producers.cameras.roster import Wanted, camera_job
+from eyestream.producers.cameras.roster import CameraJob, camera_job
 from eyestream.producers.files.given import GivenFile
 from eyestream.shared.errors import UsageError
 from eyestream.shared.messages import Job
@@ -19,7 +19,7 @@ from eyestream.tracks.metadata import SourceRecord
 @dataclass(frozen=True, slots=True)
 class Sources:
     files: list[GivenFile]
-    cameras: list[Wanted]
+    cameras: list[CameraJob]
     failures: list[SourceRecord]  # Inputs that are not there.
     notes: list[str]  # For the closing lines.
 
@@ -65,5 +65,5 @@ def find_sources(
             options=options,
         )
         files.append(GivenFile(own(job), file.location, file.size))
-    cameras = [Wanted(each, own(camera_job(each, model, options))) for each in inputs.cameras]
+    cameras = [CameraJob(each, own(camera_job(each, model, options))) for each in inputs.cameras]
     return Sources(files, cameras, inputs.failures, inputs.notes)

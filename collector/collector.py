@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
-from eyestream.collector.held import Held
+from eyestream.collector.held import HeldJob
 from eyestream.collector.outputs import Output
 from eyestream.collector.source import Source
 from eyestream.shared import health
@@ -37,9 +37,9 @@ class Collector:
     private, folder_id = False, ""
 
     def __init__(self, shard: Shard, output: Output) -> None:
-        self.held: dict[str, Held] = {}
+        self.held: dict[str, HeldJob] = {}
         self._shard, self._output = shard, output
-        self._hasty = shard.store.with_stop(None).shards[shard.store.shards.index(shard)]
+        self._fail_fast = shard.store.with_stop(None).shards[shard.store.shards.index(shard)]
         self._renewed = -LEASE_TRUSTED
         self._unread: set[str] = set()  # Jobs that may have results.
         self._busy: set[str] = set()  # Files with frames to write, and jobs that are ending.
@@ -88,7 +88,7 @@ class Collector:
         """Returns whether there may be more to claim at once."""
         raise NotImplementedError
 
-    def _lost(self, held: Held, state: str) -> None:
+    def _lost(self, held: HeldJob) -> None:
         """Redis has restarted, or has given the job to another collector."""
         raise NotImplementedError
 
@@ -99,16 +99,16 @@ class Collector:
         pass
 
     @contextmanager
-    def _guarding(self, held: Held) -> Iterator[None]:
+    def _guarding(self, held: HeldJob) -> Iterator[None]:
         """Around whatever touches a job's files."""
         yield
 
-    def _hold(self, job: Job, opened: Source | SourceRecord) -> Held | None:
+    def _hold(self, job: Job, opened: Source | SourceRecord) -> HeldJob | None:
         if isinstance(opened, SourceRecord):
             self._close_job(job, opened, None)
             self._ended.append(Ended(job, opened, before=opened))
             return None
-        self.held[job.id] = held = Held(
+        self.held[job.id] = held = HeldJob(
             self._shard, self._output, opened, self._on_written, self.folder_id
         )
         self._tell_opened(held)
@@ -120,7 +120,7 @@ class Collector:
         except (InputError, UsageError) as error:
             return SourceRecord(job.name, str(error), input=job.origin)
 
-    def _tell_opened(self, held: Held) -> None:
+    def _tell_opened(self, held: HeldJob) -> None:
         results.opened(self._shard, held.id, self._track(held.source.name), held.source.order.next)
         self._unread.add(held.id)
 
@@ -139,7 +139,7 @@ class Collector:
                 if state in ("cancelled", "failed"):
                     self._abandon(held, results.problem_of(self._shard, held.id) or CANCELLED)
                 else:
-                    self._lost(held, state)
+                    self._lost(held)
         reports = []
         for held in [held for held in self.held.values() if not held.finishing]:
             with self._guarding(held):
@@ -170,7 +170,7 @@ class Collector:
                 if held.source.end or not held.source.job.live:
                     self._busy.add(job_id)
 
-    def _advance(self, held: Held) -> None:
+    def _advance(self, held: HeldJob) -> None:
         """Write a file's frames, and finish a job that has had its last."""
         source = held.source
         if held.finishing:
@@ -186,7 +186,7 @@ class Collector:
             source.finish(may_go_on=source.job.live)
             held.write([])
             held.finishing = self._finishes.submit(self._output.finish(source))
-            held.finishing.add_done_callback(lambda _: results.wake(self._hasty))
+            held.finishing.add_done_callback(lambda _: results.wake(self._fail_fast))
         elif not (held.has_due or source.end):
             self._busy.discard(held.id)
 
@@ -200,7 +200,7 @@ class Collector:
             keep_from=keep_from,
         )
 
-    def _abandon(self, held: Held, problem: str) -> None:
+    def _abandon(self, held: HeldJob, problem: str) -> None:
         source = held.source
         source.end = End(problem=problem)
         source.finish(may_go_on=False)
@@ -208,11 +208,11 @@ class Collector:
         self._forget(held)
         self._ended.append(Ended(source.job, source.record(), held.before))
 
-    def _release(self, held: Held, save: bool) -> None:
+    def _release(self, held: HeldJob, save: bool) -> None:
         self._forget(held)
         self._output.release(held.source, save)
 
-    def _forget(self, held: Held) -> None:
+    def _forget(self, held: HeldJob) -> None:
         self.held.pop(held.id, None)
         self._busy.discard(held.id)
         self._look_for_jobs = True
@@ -257,7 +257,7 @@ class TrackCollector(Collector):
                 held.checkpoint_now()
         return False
 
-    def _lost(self, held: Held, state: str) -> None:
+    def _lost(self, held: HeldJob) -> None:
         # Nobody else could go on where these rows stop.
         results.claim(self._shard, held.source.job)
         held.read_again()

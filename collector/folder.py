@@ -1,10 +1,10 @@
 """A folder with one track for each source, in sub-folders as the sources' names have them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from eyestream.collector.camera_file import CameraFile, Rotation, goes_on
 from eyestream.collector.outputs import FileOutput
@@ -20,8 +20,8 @@ from eyestream.tracks.tables import FORMATS, Format
 
 # The inputs of one of the service's cameras, whatever its URL is.
 LISTED = "listed camera"
-# Names tried in looking for an ended job's unfinished track.
-NAMES_SEARCHED = 50
+
+T = TypeVar("T")
 
 
 class Folder(FileOutput):
@@ -60,24 +60,12 @@ class Folder(FileOutput):
                     self._batch_mark.touch()
 
     def finished(self, job: Job) -> SourceRecord | None:
-        check_name(job.name)
-        for name in self._names(job):
-            try:
-                return self._finished(job, name)
-            except Occupied:
-                if job.private:
-                    raise
-        raise AssertionError("the names never run out")
+        return self._at_free_name(job, lambda name: self._finished(job, name))
 
     def open(self, job: Job) -> Source | SourceRecord:
-        check_name(job.name)
-        for name in self._names(job):
-            try:
-                return self._finished(job, name) or self._open(job, name)
-            except Occupied:
-                if job.private:
-                    raise
-        raise AssertionError("the names never run out")
+        return self._at_free_name(
+            job, lambda name: self._finished(job, name) or self._open(job, name)
+        )
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.{self._format}"
@@ -116,17 +104,18 @@ class Folder(FileOutput):
 
     def tidy_after(self, job: Job, problem: str) -> None:
         """Do for a job that ended while no collector had it what `abandon` would have done."""
-        check_name(job.name)
-        for name in islice(self._names(job), NAMES_SEARCHED):
-            with suppress(Occupied):
-                if self._finished(job, name):
-                    return
-                if read_checkpoint(path := self.path(name)):
+
+        def tidy(name: str) -> None:
+            if self._finished(job, name):
+                return
+            if read_checkpoint(path := self.path(name)):
+                with suppress(Occupied):  # Its collector has it still, and will see to it.
                     file = self._new_file(path, Owner(job.origin, job.identity), job)
                     file.lock()
                     file.abandon()
-                self.note_outcome(job, SourceRecord(name, problem, input=job.origin))
-                return
+            self.note_outcome(job, SourceRecord(name, problem, input=job.origin))
+
+        self._at_free_name(job, tidy)
 
     def note_outcome(self, job: Job, record: SourceRecord) -> None:
         """A source without a track leaves its metadata, for `failed_sources`."""
@@ -143,11 +132,17 @@ class Folder(FileOutput):
         if self._batch_mark:
             self._batch_mark.unlink(missing_ok=True)
 
-    def _names(self, job: Job) -> Iterator[str]:
-        """A name that ends as the tables of events do would be mistaken for one."""
-        return (
-            name for name in alternatives(job.name) if job.private or not name.endswith(".events")
-        )
+    def _at_free_name(self, job: Job, use: Callable[[str], T]) -> T:
+        """Call `use` with the first name for which it does not raise Occupied."""
+        check_name(job.name)
+        for name in alternatives(job.name):
+            try:
+                if job.private or not name.endswith(".events"):  # Such are the tables of events.
+                    return use(name)
+            except Occupied:
+                if job.private:
+                    raise
+        raise AssertionError("the names never run out")
 
     def _finished(self, job: Job, name: str) -> SourceRecord | None:
         """Raises Occupied unless the name is free for the job."""

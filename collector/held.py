@@ -31,7 +31,7 @@ CHANGED = "the file has changed since its first frames were tracked"
 OnWritten = Callable[[Source, Sequence[Frame], Sequence[Event]], None]
 
 
-class Held:
+class HeldJob:
     def __init__(
         self, shard: Shard, output: Output, source: Source, on_written: OnWritten, folder_id: str
     ) -> None:

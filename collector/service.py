@@ -10,7 +10,7 @@ from threading import Event
 
 from eyestream.collector.folder import Folder
 from eyestream.collector.queue_copy import QueueCopy
-from eyestream.collector.share import ServiceCollector, Standing
+from eyestream.collector.share import ProcessState, ServiceCollector
 from eyestream.shared import health
 from eyestream.shared.camera_list import CameraList
 from eyestream.shared.durable import replace_file, writing
@@ -34,10 +34,13 @@ RESTORE_SECONDS, DEMAND_SECONDS = 30, 5
 class CollectorService:
     def __init__(self, stop: Event, store: Store, folder: Folder) -> None:
         self._stop, self._store, self._folder = stop, store.with_stop(stop), folder
-        self._hasty = store.with_stop(None)
+        self._fail_fast = store.with_stop(None)
         self._home = folder.folder / ".eyestream"
         self._id = self._own_id()
-        self._standing, self._member = Standing(self._id), members.Member(self._hasty, "collector")
+        self._process, self._member = (
+            ProcessState(self._id),
+            members.Member(self._fail_fast, "collector"),
+        )
         self._removed = CameraList(removals_only=True)
         self._waiting_since: float | None = None
         self._took_charge = Event()
@@ -57,7 +60,7 @@ class CollectorService:
             self._folder.close()
 
     def _collect(self, shard: Shard) -> None:
-        collector = ServiceCollector(shard, self._folder, self._standing)
+        collector = ServiceCollector(shard, self._folder, self._process)
         with suppress(Unreachable):  # Only once it has been told to stop.
             while not self._stop.is_set():
                 for job, record, before in collector.poll():
@@ -74,62 +77,64 @@ class CollectorService:
             health.beat()
             with suppress(Unreachable, MemoryError):
                 self._heartbeat()
-                if not self._standing.standing_by and time.monotonic() >= demand_at:
+                if not self._process.standing_by and time.monotonic() >= demand_at:
                     demand_at = time.monotonic() + DEMAND_SECONDS
-                    demand.publish(self._hasty)
+                    demand.publish(self._fail_fast)
 
     def _heartbeat(self) -> None:
-        standing, began, mark = self._standing, time.monotonic(), self._home / "standing-by"
+        process, began, mark = self._process, time.monotonic(), self._home / "standing-by"
         place = f"{socket.gethostname()}:{self._folder.folder.absolute()}"
         with writing(self._home):
             if not (self._home / "id").exists():  # The folder was deleted, or emptied.
                 self._home.mkdir(parents=True, exist_ok=True)
                 replace_file(self._home / "id", self._id.encode())
             patient = mark.exists()
-            chosen, in_use = results.choose_folder(self._hasty, self._id, place, PATIENCE * patient)
+            chosen, in_use = results.choose_folder(
+                self._fail_fast, self._id, place, PATIENCE * patient
+            )
             if chosen:
                 if patient:
                     log.warning(
                         "no collector of another folder is left; tracks now go to %s", place
                     )
                     mark.unlink(missing_ok=True)
-                if standing.standing_by:
+                if process.standing_by:
                     self._took_charge.set()
-                standing.in_charge_until, self._waiting_since = began + IN_CHARGE_SECONDS, None
+                process.in_charge_until, self._waiting_since = began + IN_CHARGE_SECONDS, None
             else:
                 if self._waiting_since is None:
                     log.warning(
                         "standing by, since tracks go to another folder (%s)",
                         in_use or "not yet known",
                     )
-                standing.in_charge_until, self._waiting_since = 0.0, self._waiting_since or began
+                process.in_charge_until, self._waiting_since = 0.0, self._waiting_since or began
                 if began > self._waiting_since + STANDBY_SECONDS and not patient:
                     mark.touch()
-        standing.standing_by = not chosen
+        process.standing_by = not chosen
         self._member.heartbeat(
-            folder=place, standing_by=not chosen, sources=sum(standing.held.values())
+            folder=place, standing_by=not chosen, sources=sum(process.held.values())
         )
-        if self._removed.refresh(self._hasty):
+        if self._removed.refresh(self._fail_fast):
             self._removed.save(self._home / "removed-cameras")
 
     def _keep_queue(self) -> None:
-        copy, standing = QueueCopy(self._hasty, self._folder, self._home), self._standing
-        everything, outages, restore_at = set(self._hasty.shards), -1, 0.0
+        copy, process = QueueCopy(self._fail_fast, self._folder, self._home), self._process
+        everything, outages, restore_at = set(self._fail_fast.shards), -1, 0.0
         while not self._stop.is_set():
             health.beat()
-            due = standing.intake.wait(members.HEARTBEAT)
-            standing.intake.clear()
-            if time.monotonic() > standing.in_charge_until:
+            due = process.intake.wait(members.HEARTBEAT)
+            process.intake.clear()
+            if time.monotonic() > process.in_charge_until:
                 continue
             if self._took_charge.is_set():
                 self._took_charge.clear()
-                everything, restore_at = set(self._hasty.shards), 0.0
-            for shard in self._hasty.shards if due else list(everything):
+                everything, restore_at = set(self._fail_fast.shards), 0.0
+            for shard in self._fail_fast.shards if due else list(everything):
                 with suppress(Unreachable):
                     if copy.take_in(shard, shard in everything):
-                        standing.intake.set()
+                        process.intake.set()
                     everything.discard(shard)
-            now_outages = self._store.client.outages + standing.restarts
+            now_outages = self._store.client.outages + process.restarts
             if now_outages != outages or time.monotonic() >= restore_at:
                 with suppress(Unreachable, MemoryError):
                     copy.restore()

@@ -11,7 +11,7 @@ from threading import Lock
 
 from eyestream.collector.collector import Collector
 from eyestream.collector.folder import Folder
-from eyestream.collector.held import Held
+from eyestream.collector.held import HeldJob
 from eyestream.collector.row_file import Occupied, frames_in
 from eyestream.collector.source import Source
 from eyestream.collector.track_file import Disturbed, event_row
@@ -39,7 +39,7 @@ ANNOUNCED_AT_ONCE = 2000
 
 
 @dataclass(slots=True)
-class Standing:
+class ProcessState:
     """What the shards of one collector process share."""
 
     folder: str  # Its id.
@@ -53,34 +53,34 @@ class Standing:
 
 
 class ServiceCollector(Collector):
-    def __init__(self, shard: Shard, folder: Folder, standing: Standing) -> None:
+    def __init__(self, shard: Shard, folder: Folder, process: ProcessState) -> None:
         super().__init__(shard, folder)
-        self._folder, self._standing, self.folder_id = folder, standing, standing.folder
+        self._folder, self._process, self.folder_id = folder, process, process.folder
         self._unwritable: dict[str, float] = {}  # Cameras, and when each is tried again.
         self._uneven_since: float | None = None
         self._lines: list[tuple[results.Topic, str, str]] = []
         self._rows, self._events = TextTable("jsonl"), TextTable("jsonl", EVENT.columns)
 
     def _claim_jobs(self) -> bool:
-        standing, shard = self._standing, self._shard
-        if standing.standing_by:
+        process, shard = self._process, self._shard
+        if process.standing_by:
             for held in [held for held in self.held.values() if not held.finishing]:
                 self._hand_over(held)
-        if time.monotonic() > standing.in_charge_until:
+        if time.monotonic() > process.in_charge_until:
             return False
         others = [each for each in shard.store.shards if each is not shard]
         share = results.claim_share(
             shard,
             most=JOBS_IN_TURN,
-            active_elsewhere=sum(standing.active.get(each, 0) for each in others),
-            held_elsewhere=sum(standing.held.get(each, 0) for each in others),
+            active_elsewhere=sum(process.active.get(each, 0) for each in others),
+            held_elsewhere=sum(process.held.get(each, 0) for each in others),
         )
-        standing.active[shard], standing.held[shard] = (
+        process.active[shard], process.held[shard] = (
             share.active,
             len(self.held) + len(share.claims),
         )
         if share.intake:
-            standing.intake.set()
+            process.intake.set()
         for claim in share.claims:
             self._take(claim)
         return self._even_out(share.spare) or len(share.claims) == JOBS_IN_TURN
@@ -107,15 +107,15 @@ class ServiceCollector(Collector):
             with self._guarding(held):
                 self._catch_up(held, claim.resume_state)
 
-    def _catch_up(self, held: Held, resume_state: bytes) -> None:
+    def _catch_up(self, held: HeldJob, resume_state: bytes) -> None:
         """A camera goes on after its last row, even if that is in another folder or was moved."""
         source, moved, known = held.source, False, held.source.order.next > 0
         with suppress(InputError), unpacking("collector's state", resume_state) as state:
-            ours = state["folder"] == self._standing.folder
+            ours = state["folder"] == self._process.folder
             if moved := state["order"]["next"] >= source.order.next and not (ours and known):
                 self._output.use_settings(source, unpack_job(state["job"]))
                 source.restore(state)
-        store = self._hasty.store
+        store = self._fail_fast.store
         with suppress(Unreachable):
             results.begin_announcing(store, source.name)
             if moved or (known and not self._folder.is_intact(source)):
@@ -139,17 +139,17 @@ class ServiceCollector(Collector):
         if time.monotonic() < self._uneven_since + UNEVEN_SECONDS or not surplus:
             return False
         # Every shard sees the same surplus, and only one may act on it.
-        if not self._standing.handing_over.acquire(blocking=False):
+        if not self._process.handing_over.acquire(blocking=False):
             return False
         try:
             for held in surplus:
                 self._hand_over(held)
-            self._standing.held[self._shard] = len(self.held)
+            self._process.held[self._shard] = len(self.held)
         finally:
-            self._standing.handing_over.release()
+            self._process.handing_over.release()
         return True
 
-    def _hand_over(self, held: Held) -> None:
+    def _hand_over(self, held: HeldJob) -> None:
         with self._guarding(held):
             self._after_writing()
             self._release(held, save=True)
@@ -157,7 +157,7 @@ class ServiceCollector(Collector):
 
     def _renew(self) -> members.Leases:
         leases = super()._renew()
-        self._standing.restarts += leases.new
+        self._process.restarts += leases.new
         now = time.monotonic()
         self._unwritable = {job_id: at for job_id, at in self._unwritable.items() if at > now}
         # A job is Redis's to give out again once it has been dropped here, for whatever cause.
@@ -165,11 +165,11 @@ class ServiceCollector(Collector):
             results.release(self._shard, job_id)
         return leases
 
-    def _lost(self, held: Held, state: str) -> None:
+    def _lost(self, held: HeldJob) -> None:
         self._release(held, save=True)
 
     @contextmanager
-    def _guarding(self, held: Held) -> Iterator[None]:
+    def _guarding(self, held: HeldJob) -> Iterator[None]:
         """One job's trouble with its file stops no other."""
         try:
             yield
@@ -204,12 +204,12 @@ class ServiceCollector(Collector):
 
     def _after_writing(self) -> None:
         if self._lines:
-            results.announce(self._hasty.store, self._lines)
+            results.announce(self._fail_fast.store, self._lines)
             self._lines = []
 
     def _close_job(self, job: Job, record: SourceRecord, keep_from: bytes | None) -> bool:
         closed = super()._close_job(job, record, keep_from)
         if closed and job.live:
             with suppress(Unreachable):
-                results.end_announcing(self._hasty.store, record.name)
+                results.end_announcing(self._fail_fast.store, record.name)
         return closed

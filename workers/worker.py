@@ -80,11 +80,11 @@ class _Worker:
     def __init__(self, stop: Event, address: Address) -> None:
         self._stop, self._store = stop, Store(address, stop)
         # Work in hand fails at once in an outage, or a shard that is down would hold up the rest.
-        hasty = self._store.with_stop(None)
-        self._hasty = dict(zip(self._store.shards, hasty.shards, strict=True))
-        self._models, self._receiver = Models(hasty), Receiver()
+        fail_fast = self._store.with_stop(None)
+        self._fail_fast = dict(zip(self._store.shards, fail_fast.shards, strict=True))
+        self._models, self._receiver = Models(fail_fast), Receiver()
         self._analyst = Analyst(self._models, self._receiver)
-        self._member = members.Member(hasty, "worker")
+        self._member = members.Member(fail_fast, "worker")
         self._cameras, self._files = _Lane(), _Lane()
         self._held: dict[Shard, list[work.Delivery]] = {}
 
@@ -105,7 +105,7 @@ class _Worker:
             health.beat()
             for delivery in work.take(shard, self._receiver.streams(shard, "live"), WAIT):
                 with self._cameras.working(), suppress(Unreachable):
-                    self._analyst.serve_turns(self._hasty[shard], delivery)
+                    self._analyst.serve_turns(self._fail_fast[shard], delivery)
 
     def _serve_files(self, shard: Shard) -> None:
         reclaim_at = tidy_at = 0.0
@@ -129,7 +129,7 @@ class _Worker:
                         self._isolate(shard, delivery)
                     else:
                         with suppress(Unreachable):  # The run is then given out again.
-                            self._analyst.serve_run(self._hasty[shard], delivery)
+                            self._analyst.serve_run(self._fail_fast[shard], delivery)
             self._held[shard] = []
 
     def _isolate(self, shard: Shard, delivery: work.Delivery) -> None:
@@ -168,7 +168,7 @@ class _Worker:
             for shard, held in list(self._held.items()):
                 for delivery in held:
                     with suppress(Unreachable):
-                        work.keep(self._hasty[shard], delivery)
+                        work.keep(self._fail_fast[shard], delivery)
             with suppress(Unreachable):
                 self._models.wanted = self._member.heartbeat(
                     host=self._receiver.host,

@@ -61,7 +61,7 @@ def run_batch(
                 rows_on_screen = chosen.path is None and sys.stdout.isatty()
                 with (
                     Pipeline(to_do, output, setup, tables.add) as pipeline,
-                    closing(Meter(to_do, setup.duration, bar=not rows_on_screen)) as meter,
+                    closing(Meter(to_do.files, setup.duration, bar=not rows_on_screen)) as meter,
                 ):
                     _follow(pipeline, meter, output, outcomes, only_cameras=not to_do.files)
             output.complete()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from eyestream.sources import Sources
+from eyestream.producers.files.given import GivenFile
 
 log = logging.getLogger(__name__)
 
@@ -15,9 +15,9 @@ BAR_SECONDS, LINE_SECONDS = 0.2, 5.0
 
 
 class Meter:
-    def __init__(self, sources: Sources, duration: float | None, bar: bool) -> None:
+    def __init__(self, files: Iterable[GivenFile], duration: float | None, bar: bool) -> None:
         # A file's frames are known only once it is open, so its size stands for its share.
-        self._weights = {file.job.id: 1 + file.size for file in sources.files}
+        self._weights = {file.job.id: 1 + file.size for file in files}
         self._total, self._duration = sum(self._weights.values()), duration
         self._weight_done = self._frames_done = 0
         self._first: tuple[float, int, float] | None = None  # Time, frames and share, once running.

@@ -4,7 +4,9 @@ import logging
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
+from math import inf
 from pathlib import Path
 from threading import Event
 
@@ -40,24 +42,7 @@ def submit_files(store: Store, sources: Sources, model: bytes, login: Login, wai
     while (states := batch.look())["new"] and batch.has_collector():
         batch.pause()
     if sources.files:
-        done = sum(
-            each.record is each.before and not each.record.problem
-            for each in batch.outcomes.values()
-        )
-        parts = [
-            (len(sources.files) - added, "were waiting or running already"),
-            (done, "are done already"),
-        ]
-        count = added - done
-        log.info(
-            "%s",
-            "; ".join(
-                [
-                    f"queued {count:,} file{'s' * (count != 1)}",
-                    *(f"{n:,} {what}" for n, what in parts if n),
-                ]
-            ),
-        )
+        log.info("%s", _queued_line(len(sources.files), added, batch.outcomes.values()))
     if states["new"]:
         log.warning("no collector runs: the jobs wait for one, and only Redis has them until then")
     if not wait:
@@ -70,12 +55,21 @@ def submit_files(store: Store, sources: Sources, model: bytes, login: Login, wai
     return close(sources, batch.outcomes, time.monotonic() - began)
 
 
+def _queued_line(given: int, added: int, outcomes: Iterable[Outcome]) -> str:
+    done = sum(each.record is each.before and not each.record.problem for each in outcomes)
+    line = f"queued {added - done:,} file{'s' * (added - done != 1)}"
+    if given > added:
+        line += f"; {given - added:,} were waiting or running already"
+    return line + (f"; {done:,} are done already" if done else "")
+
+
 class _Batch:
     def __init__(self, store: Store, sources: Sources, model: bytes, login: Login) -> None:
         self._store, self._sources, self._model, self._login = store, sources, model, login
         self.open = {file.job.id: file for file in sources.files}
         self.outcomes: dict[str, Outcome] = {}
         self._running: list[str] = []
+        self._stall: tuple[str | None, float] = None, inf  # Its cause, and when to tell of it.
 
     def submit(self, ids: list[str], only_missing: bool = False) -> int:
         """Returns how many were added."""
@@ -102,16 +96,13 @@ class _Batch:
             for shard, ids in self._store.by_shard(self.open)
             for job_id, state in zip(ids, results.states(shard, ids), strict=True)
         }
-        for found in jobs.find(
-            self._store, [each for each, state in states.items() if state in jobs.ENDED_STATES]
-        ):
+        ended = [job_id for job_id, state in states.items() if state in jobs.ENDED_STATES]
+        for found in jobs.find(self._store, ended):
             if found.text("state") in jobs.ENDED_STATES:
-                self.outcomes[found.id] = Outcome.of_service(
-                    self.open.pop(found.id).job.name, found
-                )
-        lost = self.submit(
-            [job_id for job_id, state in states.items() if not state], only_missing=True
-        )
+                name = self.open.pop(found.id).job.name
+                self.outcomes[found.id] = Outcome.of_service(name, found)
+        missing = [job_id for job_id, state in states.items() if not state]
+        lost = self.submit(missing, only_missing=True)
         self._running = [job_id for job_id, state in states.items() if state == "running"]
         return Counter(states.values()) + Counter(new=lost)
 
@@ -123,37 +114,30 @@ class _Batch:
         time.sleep(LOOK + LOOK_PER_JOB * len(self.open))
 
     def follow(self) -> None:
-        cause, since, counted = None, 0.0, set(self.outcomes)
-        left = Sources(list(self.open.values()), [], [], [])
-        with closing(Meter(left, None, bar=True)) as meter:
-            check_at = 0.0
+        """Show progress until every job has ended."""
+        counted, show_at = set(self.outcomes), 0.0
+        with closing(Meter(list(self.open.values()), None, bar=True)) as meter:
             while self.open:
                 self.pause()
                 self.look()
                 for job_id in self.outcomes.keys() - counted:
                     meter.ended(job_id, self.outcomes[job_id].record.frames)
                     counted.add(job_id)
-                if not self.open or time.monotonic() < check_at:
-                    continue
-                check_at = time.monotonic() + 0.5
-                found = jobs.find(self._store, self._running or [next(iter(self.open))])
-                shown = list(jobs.statuses(found, members.read_members(self._store).facts))
-                if meter.due:
-                    meter.update(
-                        (job.id, job.frames, job.expected or 0)
-                        for job in shown
-                        if job.id in self.open
-                    )
-                now_cause = (
-                    shown[0].cause
-                    if shown and all(job.cause and not job.ended for job in shown)
-                    else None
-                )
-                if now_cause != cause:
-                    cause, since = now_cause, time.monotonic()
-                elif cause and time.monotonic() > since + STALLED_SECONDS:
-                    log.warning("waiting: %s", cause)
-                    since = float("inf")
+                if self.open and time.monotonic() >= show_at:
+                    show_at = time.monotonic() + members.HEARTBEAT
+                    self._show(meter)
+
+    def _show(self, meter: Meter) -> None:
+        found = jobs.find(self._store, self._running or [next(iter(self.open))])
+        shown = list(jobs.statuses(found, members.read_members(self._store).facts))
+        if meter.due:
+            meter.update((job.id, job.frames, job.expected or 0) for job in shown)
+        stalled = shown and all(job.cause and not job.ended for job in shown)
+        if (cause := shown[0].cause if stalled else None) != self._stall[0]:
+            self._stall = cause, time.monotonic() + STALLED_SECONDS
+        elif cause and time.monotonic() > self._stall[1]:
+            log.warning("waiting: %s", cause)
+            self._stall = cause, inf
 
     def _location(self, file: GivenFile) -> Location:
         if isinstance(path := file.location, Path):

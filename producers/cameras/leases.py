@@ -13,7 +13,7 @@ from typing import Any
 
 from eyestream.producers.cameras.dispatch import Dispatcher
 from eyestream.producers.cameras.feed import CameraFeed
-from eyestream.producers.cameras.roster import Roster, Wanted
+from eyestream.producers.cameras.roster import CameraJob, Roster
 from eyestream.shared import health
 from eyestream.shared.errors import EyestreamError
 from eyestream.shared.messages import End
@@ -61,7 +61,7 @@ def serve_roster(
 def serve_given(
     stop: Event,
     address: Address,
-    given: Sequence[Wanted],
+    given: Sequence[CameraJob],
     model: bytes,
     duration: float | None,
     needs_worker: bool = False,
@@ -153,7 +153,7 @@ class _Share:
             time.sleep(max(0.0, min(due - time.monotonic(), 0.1)))
 
     def balance(
-        self, wanted: Mapping[str, Wanted], listing: str | None = None, processes: int = 1
+        self, wanted: Mapping[str, CameraJob], listing: str | None = None, processes: int = 1
     ) -> None:
         """Serve all that is `wanted`, or divide it with the producers of the same `listing`."""
         for feed in self.feeds():
@@ -161,8 +161,8 @@ class _Share:
                 self._let_go(feed, _ending(feed))
             elif feed.crashed or (feed.camera, feed.job) != now_wanted[:2]:
                 self._let_go(feed, None)
-        company = self._heartbeat(peers=listing, configured=listing, shared=listing is not None)
-        peers, feeds = company.peers or [self.store.member], self.feeds()
+        others = self._heartbeat(peers=listing, configured=listing, shared=listing is not None)
+        peers, feeds = others.peers or [self.store.member], self.feeds()
         # A handover interrupts a camera, so one more than an exact share may be kept.
         for feed in feeds[ceil(len(wanted) / len(peers)) :]:
             self._let_go(feed, None)
@@ -172,8 +172,8 @@ class _Share:
             self._take(wanted, share - len(feeds))
         for feed in feeds:
             waited = time.monotonic() - feed.created > MODEL_SECONDS
-            has_worker = company.workers.local or company.workers.remote or not self._needs_worker
-            if not feed.started and (waited or (feed.job.model in company.models and has_worker)):
+            has_worker = others.workers.local or others.workers.remote or not self._needs_worker
+            if not feed.started and (waited or (feed.job.model in others.models and has_worker)):
                 feed.start()
 
     def let_go_of_all(self, stop: Event, end: bool) -> bool:
@@ -189,7 +189,7 @@ class _Share:
                 return False
         return True
 
-    def _heartbeat(self, **facts: Any) -> members.Company:
+    def _heartbeat(self, **facts: Any) -> members.HeartbeatReply:
         feeds = self.feeds()
         models = sorted({feed.job.model for feed in feeds})
         for model in models:
@@ -198,20 +198,20 @@ class _Share:
             if model not in self._models and (found := members.fetch_model(self.store, model)):
                 self._models[model] = found  # For when Redis restarts.
         host = self._sender.memory.host
-        company = self._member.heartbeat(
+        others = self._member.heartbeat(
             host=host, models=models, cameras=len(feeds), cores=self._cores, **facts
         )
-        self._sender.workers = company.workers
+        self._sender.workers = others.workers
         self._sender.memory.release_idle()
-        return company
+        return others
 
-    def _take(self, wanted: Mapping[str, Wanted], most: int) -> None:
+    def _take(self, wanted: Mapping[str, CameraJob], most: int) -> None:
         """Free cameras, from as few shards as may be, since each shard needs its own messages."""
         dispatchers, now = list(self._dispatchers.values()), time.monotonic()
         if any(now < each.lost_at + RETAKE_SECONDS for each in dispatchers):
             return
-        standing = (wanted, most, [(each.releases, each.lost_at) for each in dispatchers])
-        if standing == self._looked_at:
+        circumstances = (wanted, most, [(each.releases, each.lost_at) for each in dispatchers])
+        if circumstances == self._looked_at:
             return
         random.shuffle(dispatchers)
         for dispatcher in sorted(dispatchers, key=lambda each: -len(each.feeds)):
@@ -230,7 +230,7 @@ class _Share:
                 )
                 most -= len(dispatcher.feeds) - before
                 self.ever_held |= {feed.job.id for feed in dispatcher.feeds}
-        self._looked_at = standing if most else None
+        self._looked_at = circumstances if most else None
 
     def _let_go(self, feed: CameraFeed, end: End | None) -> None:
         self._dispatchers[self.store.shard(feed.job.id)].let_go(feed, end)

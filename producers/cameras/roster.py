@@ -16,7 +16,7 @@ from eyestream.shared.store import Store
 from eyestream.shared.urls import origin_of
 
 
-class Wanted(NamedTuple):
+class CameraJob(NamedTuple):
     camera: Camera
     job: Job
     allowance: Allowance | None = None  # For a camera that came from Redis.
@@ -29,10 +29,10 @@ class Roster:
         self.configured = configured
         self._model, self._options, self._allowance = model, options, allowance
         self._list = CameraList()
-        self._wanted: dict[str, Wanted] | None = None
+        self._wanted: dict[str, CameraJob] | None = None
         self._unreadable: set[bytes] = set()
 
-    def refresh(self, store: Store) -> dict[str, Wanted]:
+    def refresh(self, store: Store) -> dict[str, CameraJob]:
         """By job id. It is the same object for as long as nothing changes."""
         if self._list.refresh(store) or self._wanted is None:
             wanted = []
@@ -46,13 +46,15 @@ class Roster:
             self._wanted = {each.job.id: each for each in wanted}
         return self._wanted
 
-    def _with_job(self, camera: Camera, allowance: Allowance | None) -> Wanted:
+    def _with_job(self, camera: Camera, allowance: Allowance | None) -> CameraJob:
         try:
             options = replace(self._options, **camera.options)
         except (TypeError, UsageError) as error:
             raise InputError(f"camera {camera.name} has options that do not fit: {error}") from None
         job = camera_job(camera, camera.model or self._model, options)
-        return Wanted(camera, job._replace(id=camera_job_id(camera.name), listed=True), allowance)
+        return CameraJob(
+            camera, job._replace(id=camera_job_id(camera.name), listed=True), allowance
+        )
 
 
 def camera_job(camera: Camera, model: str, options: Options) -> Job:

@@ -92,13 +92,13 @@ class FileProducer:
         streams = self._sender.streams(shard, "frames")
         members.renew(shard, private=self._private, takes_files=not self._given, streams=streams)
         if shard is self._store.hub:
-            company = self._member.heartbeat(
+            others = self._member.heartbeat(
                 host=self._sender.memory.host,
                 decoders=self._decoders,
                 busy=len(self._busy) / self._decoders,
                 **self._supply.facts(),
             )
-            self._sender.workers, self._beside_cameras = company.workers, company.cameras
+            self._sender.workers, self._beside_cameras = others.workers, others.cameras
             self._sender.memory.release_idle()
         self._sender.settle_runs(shard)
 

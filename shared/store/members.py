@@ -35,7 +35,7 @@ class Workers(NamedTuple):
     remote_spare: int = 0
 
 
-class Company(NamedTuple):
+class HeartbeatReply(NamedTuple):
     """What a heartbeat learns of the other members."""
 
     workers: Workers
@@ -67,7 +67,7 @@ class Member:
         peers: str | None = None,
         spare: bool = False,
         **facts: Any,
-    ) -> Company:
+    ) -> HeartbeatReply:
         """`models` are those that a worker has loaded, or that a producer's cameras need."""
         times = time.monotonic(), time.process_time()
         if (seconds := times[0] - self._times[0]) >= 2 * HEARTBEAT:
@@ -89,7 +89,7 @@ class Member:
             remote_spare=reply.get(b"spare", 0) - local_spare,
         )
         found = sorted(map(text, reply.get(b"peers", ())))
-        return Company(
+        return HeartbeatReply(
             workers, [*map(text, reply[b"models"])], found, cameras=reply.get(b"cameras", False)
         )
 

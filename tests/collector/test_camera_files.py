@@ -29,7 +29,7 @@ from strategies import JOB, face_at
 from eyestream.collector import camera_file
 from eyestream.collector.camera_file import Rotation
 from eyestream.collector.folder import Folder
-from eyestream.collector.held import Held
+from eyestream.collector.held import HeldJob
 from eyestream.shared.messages import Capture, pack_result
 from eyestream.shared.packing import pack
 from eyestream.shared.store import Address, Store
@@ -51,7 +51,7 @@ class Bench:
 
     def start(self):
         self.output = Folder(self.folder, self.format, False, Rotation(), event_files=True)
-        self.held = Held(self.shard, self.output, self.output.open(CAMERA), lambda *_: None, "")
+        self.held = HeldJob(self.shard, self.output, self.output.open(CAMERA), lambda *_: None, "")
         self.held.write([]), self.held.checkpoint_now()
         self.held.take(self.unacknowledged)
 

@@ -260,7 +260,7 @@ def test_a_camera_removed_while_its_producer_was_down_stays_removed(
     wait_for(lambda: (tmp_path / "list").exists() and b"yard" in (tmp_path / "list").read_bytes())
     producer.kill()
     assert service.run("source", "remove", "door").returncode == 0
-    time.sleep(1.5)
+    wait_for(lambda: b"door" in (service.folder / ".eyestream/removed-cameras").read_bytes())
     server.restart(), producer.start()
     listed = wait_for(lambda: json.loads(service.run("source", "list", "--json").stdout))
     assert [camera["name"] for camera in listed] == ["yard"]
