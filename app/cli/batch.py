@@ -9,7 +9,6 @@ from dataclasses import replace
 from threading import Thread
 
 from eyestream.cli.closing import close
-from eyestream.cli.closing import report_failures as report_failures
 from eyestream.cli.event_tables import EventTables, TablePaths
 from eyestream.cli.outputs import Destination, RowStream
 from eyestream.cli.progress import Meter
