@@ -1,6 +1,6 @@
 """One second near the end of an hour's file, and a resume there, against its first second.
 
-Usage: python benchmarks/seek.py [VIDEO...] [--minutes 60] [--containers mp4 mkv ts]
+Usage: python benchmarks/seek.py [VIDEO...] [--minutes 60] [--containers mp4 mkv ts] [--whole]
 
 Each video is repeated to that length without encoding it again. Times are from command to exit,
 with the file in the page cache, and each is the median of the rounds.
@@ -18,7 +18,8 @@ from rig.measure import cost, table
 from rig.processes import EYESTREAM, Program, wait_for
 
 ROUNDS = 5
-# The resumed job covers the file's last quarter of an hour.
+# The resumed job covers the file's last quarter of an hour, which is quicker to set up than the
+# whole file. But it seeks twice, since it must also find the frame at its start.
 RESUMED_SECONDS = 900
 
 
@@ -26,11 +27,11 @@ def one_second(video, start):
     return cost(*EYESTREAM, "track", video, "--start", start, "--end", start + 1).wall
 
 
-def resumed_seconds(video, start):
+def resumed_seconds(video, start, whole):
     """Stop a job again and again, and time the same command until a second past its checkpoint."""
     output = video.with_suffix(".csv")
     partial = output.with_suffix(".csv.partial")
-    command = (*EYESTREAM, "track", video, "--start", start, "-o", output)
+    command = (*EYESTREAM, "track", video, "--start", 0 if whole else start, "-o", output)
 
     def reached():
         with partial.open("rb") as file:
@@ -62,6 +63,7 @@ def main():
     parser.add_argument("videos", nargs="*", type=Path, default=[SAMPLE])
     parser.add_argument("--minutes", type=int, default=60)
     parser.add_argument("--containers", nargs="+", default=["mp4", "mkv", "ts"])
+    parser.add_argument("--whole", action="store_true", help="resume a job on the whole file")
     arguments = parser.parse_args()
     seconds = 60 * arguments.minutes
 
@@ -74,7 +76,7 @@ def main():
                 places = (seconds - 30 - 1.7 * number for number in range(ROUNDS))
                 rounds = [(one_second(video, 0), one_second(video, place)) for place in places]
                 first, last = map(median, zip(*rounds, strict=True))
-                resumed = median(resumed_seconds(video, seconds - RESUMED_SECONDS))
+                resumed = median(resumed_seconds(video, seconds - RESUMED_SECONDS, arguments.whole))
                 later = (f"{wall:.2f} ({wall / first:.1f}x)" for wall in (last, resumed))
                 size = f"{video.stat().st_size / 1e6:,.0f}"
                 yield f"`{source.stem}`", container, size, f"{first:.2f}", *later
